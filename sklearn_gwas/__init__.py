@@ -1,0 +1,24 @@
+"""From GWAS summary statistics to causal variants, genes and genetic correlations."""
+
+from importlib import import_module
+from typing import Any
+
+# Names load on first use, so that the command line starts without NumPy or scikit-learn.
+_EXPORTS = {
+    "core.errors": ["DataWarning", "InputError", "LDMismatchError"],
+    "io.sumstats": ["read_sumstats"],
+    "data.panel": ["LDPanel"],
+    "data.summary": ["SummaryData"],
+}
+_HOME = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_HOME)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOME[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

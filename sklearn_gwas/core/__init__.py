@@ -1,0 +1,1 @@
+"""Errors, parameter checks, the block runner and the kernels that several packages share."""

@@ -1,0 +1,115 @@
+"""Run work over blocks: joblib, BLAS threads, progress and random streams."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS before its threads are counted)
+from joblib import Parallel, delayed
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+from sklearn_gwas.core.checks import check_count
+from sklearn_gwas.core.errors import InputError
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+Seed = int | np.random.Generator | np.random.RandomState | None
+
+_SECONDS_BEFORE_PROGRESS = 2.0
+_progress: ContextVar[bool | None] = ContextVar("progress", default=None)
+
+
+@contextmanager
+def show_progress(enabled: bool = True) -> Iterator[None]:
+    """Turn progress bars on or off. By default long work shows one on a terminal only."""
+    token = _progress.set(enabled)
+    try:
+        yield
+    finally:
+        _progress.reset(token)
+
+
+def run_blocks(
+    work: Callable[[Task], Result],
+    tasks: Iterable[Task],
+    *,
+    n_jobs: int | None = None,
+    description: str = "",
+    total: int | None = None,
+) -> Iterator[Result]:
+    """Yield ``work(task)`` for each task, in order, with only a few tasks in memory at once.
+
+    Threads do the work unless ``joblib.parallel_config`` names another backend, so ``work`` and
+    the tasks must pickle. BLAS runs on one thread, which makes results independent of ``n_jobs``.
+    """
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs must be a number of cores, or -1 for all; got {n_jobs!r}.")
+    if total is None and hasattr(tasks, "__len__"):
+        total = tasks.__len__()
+    enabled = _progress.get()
+    with one_blas_thread:
+        results = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")(
+            delayed(_run_one)(work, task) for task in tasks
+        )
+        yield from tqdm(
+            results,
+            desc=description,
+            total=total,
+            delay=_SECONDS_BEFORE_PROGRESS,
+            disable=None if enabled is None else not enabled,
+            leave=False,
+        )
+
+
+def _run_one(work: Callable[[Task], Result], task: Task) -> Result:
+    with one_blas_thread:
+        return work(task)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+class _OneBlasThread:
+    """A limit that threads can enter at once: the last to leave restores the user's setting."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._limit: Any = None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._users == 0:
+                self._limit = _thread_pools().limit(limits=1, user_api="blas")
+            self._users += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                self._limit.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread()
+
+
+def resolve_seed(random_state: Seed) -> int:
+    """Turn any ``random_state`` into the integer from which all streams of one fit derive."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return int(np.random.default_rng(random_state).integers(2**63))
+    return check_count(random_state, "random_state", low=0)
+
+
+def random_stream(seed: int, *key: int) -> np.random.Generator:
+    """The independent stream that ``key`` (a block, a draw, a purpose) has under ``seed``."""
+    return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=key)))

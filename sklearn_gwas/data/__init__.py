@@ -1,0 +1,1 @@
+"""LD panels, summary data, and what makes the two fit each other."""

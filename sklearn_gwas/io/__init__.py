@@ -1,0 +1,1 @@
+"""Files to tables and arrays, and back."""
