@@ -1,0 +1,84 @@
+"""What the timing scripts share: clocks, peak memory and the table."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+WORK = ROOT / "benchmarks" / "work"
+SHARED = ROOT.parent / "shared"
+RESULTS = ROOT / "docs" / "results"
+CLI = str(Path(sys.executable).with_name("sklearn-gwas"))
+
+# A forked child starts with its parent's peak memory, so a small interpreter does the forking.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+sys.exit(status)
+"""
+
+
+def best_time(function, repeats=3):
+    """The fastest of a few calls, in seconds."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def run_command(*command, cores=1, env=None):
+    """Wall seconds and peak megabytes of a command that is pinned to ``cores`` cores."""
+    allowed = sorted(os.sched_getaffinity(0))[:cores]
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)],
+        capture_output=True,
+        text=True,
+        env=os.environ | (env or {}),
+        preexec_fn=lambda: os.sched_setaffinity(0, allowed),
+    )
+    if done.returncode:
+        raise RuntimeError(f"{command} failed:\n{done.stderr[-3000:]}")
+    seconds, peak_mb = map(float, done.stdout.split())
+    return seconds, peak_mb
+
+
+def row(work, seconds, peak_mb=None, baseline=None, baseline_seconds=None, target=None):
+    """One line of the timing table."""
+    return {
+        "work": work,
+        "seconds": seconds,
+        "peak_mb": peak_mb,
+        "baseline": baseline,
+        "baseline_seconds": baseline_seconds,
+        "target": target,
+    }
+
+
+def markdown_table(header, rows):
+    """A Markdown table of cells that are already text."""
+    lines = [header, ["---"] * len(header), *rows]
+    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+
+
+def timing_table(rows):
+    """The Markdown table of what ``measure()`` yields."""
+
+    def cells(entry):
+        peer = entry["baseline_seconds"]
+        return [
+            entry["work"],
+            f"{entry['seconds']:.3g}",
+            f"{entry['peak_mb']:,.0f}" if entry["peak_mb"] else "",
+            f"{entry['baseline']}: {peer:.3g} s" if peer else "",
+            f"{peer / entry['seconds']:,.1f}×" if peer else "",
+            entry["target"] or "",
+        ]
+
+    header = ["Work", "Seconds", "Peak MB", "Beside", "Faster by", "Target"]
+    return markdown_table(header, [cells(entry) for entry in rows])
