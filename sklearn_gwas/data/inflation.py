@@ -1,0 +1,68 @@
+"""How much noise a finite LD panel adds to the z-scores around strong effects.
+
+The error in the panel's LD, times the effects b, acts as extra noise: the variance of z about
+``ld @ b`` is φ = 1 + bᵀΣb / n_reference. Every method divides z by √φ.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from sklearn_gwas.core.arrays import Floats, Indices
+
+_THRESHOLD = 3.5
+_SMALLEST_FREE_VARIANCE = 0.05
+_MOST_EFFECTS = 200
+
+
+@dataclass(frozen=True)
+class StrongEffects:
+    """A sparse least-squares fit of z on columns of LD.
+
+    ``columns`` has one row for each of ``indices``, so the fitted z is ``effects @ columns``.
+    ``variance`` estimates bᵀΣb on the z scale, and ``inflation`` is φ.
+    """
+
+    indices: Indices
+    effects: Floats
+    columns: Floats
+    variance: float
+    inflation: float
+
+
+def strong_effects(
+    z: Floats, column: Callable[[int], Floats], n_reference: float | None
+) -> StrongEffects:
+    """Add variants one by one while their conditional z stands out from the panel's noise.
+
+    Parameters
+    ----------
+    z : array of shape (p,)
+        NaN marks a variant to pass over.
+    column : callable
+        Gives the LD of variant ``j`` with all ``p`` variants; the whole matrix is never needed.
+    n_reference : float or None
+        The genomes behind the LD. With None or infinity, φ is 1.
+    """
+    per_genome = 0.0 if n_reference is None else 1 / n_reference
+    free = np.where(np.isnan(z), 0.0, 1.0)
+    residual = np.nan_to_num(z).astype(float)
+    chosen: list[int] = []
+    columns, basis, variance = np.empty((0, len(z))), np.empty((0, len(z))), 0.0
+    while len(z) and len(chosen) < _MOST_EFFECTS:
+        gain = residual**2 / np.where(free > _SMALLEST_FREE_VARIANCE, free, np.inf)
+        j = int(gain.argmax())
+        noise = 1 + variance * per_genome
+        if gain[j] <= _THRESHOLD**2 * noise:
+            break
+        columns = np.vstack([columns, column(j)])
+        direction = (columns[-1] - basis[:, j] @ basis) / np.sqrt(free[j])
+        residual -= direction * (residual[j] / np.sqrt(free[j]))
+        free -= direction**2
+        basis = np.vstack([basis, direction])
+        variance += gain[j] - noise
+        chosen.append(j)
+    indices = np.array(chosen, np.int64)
+    effects = np.linalg.solve(columns[:, indices], z[indices]) if chosen else np.empty(0)
+    return StrongEffects(indices, effects, columns, variance, 1 + variance * per_genome)

@@ -1,0 +1,81 @@
+"""Where a panel's LD comes from, and the small handles that carry it to workers."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from sklearn_gwas.core.arrays import Floats, Indices
+
+
+class LDWindow(ABC):
+    """The LD among some variants, not yet read. One on disk pickles as a path and indices."""
+
+    @abstractmethod
+    def matrix(self, dtype: DTypeLike = np.float32) -> Floats:
+        """A new correlation matrix. Pairs whose LD the source does not hold are 0."""
+
+    def factor(self, dtype: DTypeLike = np.float32) -> Floats | None:
+        """``F`` with one row a variant and ``F @ F.T`` the LD, where there are genotypes."""
+        return None
+
+
+class LDSource(ABC):
+    """LD among a panel's variants.
+
+    ``fingerprint`` changes whenever the LD does. ``reach[i]`` is the first variant whose LD with
+    variant ``i`` is held, and never falls with ``i``; it is None where any pair can be computed.
+    """
+
+    fingerprint: str
+    reach: Indices | None = None
+
+    @abstractmethod
+    def window(self, indices: Indices) -> LDWindow:
+        """The handle for variants at these increasing ``indices``."""
+
+
+def fingerprint(*parts: Any) -> str:
+    """A digest of arrays, and of other values by their ``repr``."""
+    digest = hashlib.sha256()
+    for part in parts:
+        is_array = isinstance(part, np.ndarray)
+        digest.update(repr((part.dtype, part.shape) if is_array else part).encode())
+        if is_array:
+            digest.update(np.ascontiguousarray(part).data)
+    return digest.hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class _MatrixWindow(LDWindow):
+    parts: list[tuple[Floats, Indices]]
+
+    def matrix(self, dtype: DTypeLike = np.float32) -> Floats:
+        size = sum(len(rows) for _, rows in self.parts)
+        ld = np.zeros((size, size), dtype)
+        start = 0
+        for block, rows in self.parts:
+            span = slice(start, start + len(rows))
+            ld[span, span] = block if len(rows) == len(block) else block[np.ix_(rows, rows)]
+            start = span.stop
+        return ld
+
+
+class MatrixSource(LDSource):
+    """Diagonal blocks that are already in memory."""
+
+    def __init__(self, matrices: list[Floats]) -> None:
+        sizes = [len(matrix) for matrix in matrices]
+        self._matrices = matrices
+        self._starts = np.cumsum([0, *sizes])
+        self.reach = np.repeat(self._starts[:-1], sizes)
+        self.fingerprint = fingerprint(*matrices)
+
+    def window(self, indices: Indices) -> LDWindow:
+        blocks = np.searchsorted(self._starts, indices, side="right") - 1
+        return _MatrixWindow(
+            [(self._matrices[b], indices[blocks == b] - self._starts[b]) for b in np.unique(blocks)]
+        )
