@@ -70,3 +70,33 @@ def open_genotypes(path: FilePath) -> Genotypes:
         )
     columns = ["variant_id", "chrom", "pos", "effect_allele", "other_allele"]
     return Genotypes(variants[columns], people, _BedReader(bed, len(people), len(variants)), files)
+
+
+def write_plink(
+    prefix: FilePath, variants: pd.DataFrame, people: pd.DataFrame, dosages: Floats
+) -> Path:
+    """Write a PLINK 1 file set and return its ``.bed`` file.
+
+    ``dosages`` has one row a variant and counts the effect allele: 0, 1, 2 or NaN.
+    """
+    from bed_reader import to_bed
+
+    if np.shape(dosages) != (len(variants), len(people)):
+        raise InputError(
+            f"The dosages need one row for each of {len(variants):,} variants and one column for "
+            f"each of {len(people):,} people, but have shape {np.shape(dosages)}."
+        )
+    path = Path(f"{str(prefix).removesuffix('.bed')}.bed")
+    dosages = np.asarray(dosages)
+    properties = {
+        "fid": people.get("family_id", people["person_id"]),
+        "iid": people["person_id"],
+        "chromosome": variants["chrom"],
+        "sid": variants["variant_id"],
+        "bp_position": variants["pos"],
+        "allele_1": variants["effect_allele"],
+        "allele_2": variants["other_allele"],
+    }
+    calls = dosages if dosages.dtype == np.int8 else dosages.astype(np.float32, copy=False)
+    to_bed(path, calls.T, {key: list(column) for key, column in properties.items()}, num_threads=1)
+    return path
