@@ -1,0 +1,1 @@
+"""Fine-mapping: one single-effects engine, SparsePro, SuSiE, annotations and credible sets."""

@@ -1,0 +1,107 @@
+"""The forms of LD that the engine can multiply by, without reading more of them than it must."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from sklearn_gwas.core.arrays import Floats, Indices
+from sklearn_gwas.core.errors import InputError
+from sklearn_gwas.core.jit import kernel
+
+
+@kernel
+def _sum_rows(matrix: Floats, rows: Indices, weights: Floats) -> Floats:
+    """``weights @ matrix[rows]``. Four rows at a time keep more reads in flight."""
+    total = np.zeros(matrix.shape[1])
+    last = len(rows) - 1
+    for i in range(0, len(rows), 4):
+        a = np.ascontiguousarray(matrix[rows[i]])
+        b = np.ascontiguousarray(matrix[rows[min(i + 1, last)]])
+        c = np.ascontiguousarray(matrix[rows[min(i + 2, last)]])
+        d = np.ascontiguousarray(matrix[rows[min(i + 3, last)]])
+        wa = weights[i]
+        wb = weights[i + 1] if i + 1 <= last else 0.0
+        wc = weights[i + 2] if i + 2 <= last else 0.0
+        wd = weights[i + 3] if i + 3 <= last else 0.0
+        for j in range(len(total)):
+            total[j] += wa * a[j] + wb * b[j] + wc * c[j] + wd * d[j]
+    return total
+
+
+def _read_only(matrix: Floats) -> Floats:
+    """A view that is never writable, so that the kernel is compiled for fewer types."""
+    view = np.asarray(matrix).view()
+    if view.dtype not in (np.float32, np.float64):
+        view = view.astype(np.float64)
+    view.flags.writeable = False
+    return view
+
+
+class LDOperator(ABC):
+    """A symmetric matrix of ``size`` rows with a unit diagonal."""
+
+    size: int
+
+    @abstractmethod
+    def combine(self, rows: Indices, weights: Floats) -> Floats:
+        """The sum of the increasing ``rows`` of the matrix, times their ``weights``."""
+
+    def column(self, j: int) -> Floats:
+        """The LD of variant ``j`` with every variant."""
+        return self.combine(np.array([j]), np.ones(1))
+
+    def among(self, rows: Indices) -> Floats:
+        """The LD among a few variants."""
+        return np.array([self.column(j)[rows] for j in rows])
+
+
+class DenseLD(LDOperator):
+    """A correlation matrix, which is neither copied nor checked."""
+
+    def __init__(self, matrix: Floats) -> None:
+        matrix = _read_only(matrix)
+        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+            raise InputError(f"The LD must be a square matrix; got the shape {matrix.shape}.")
+        self._matrix = matrix.T if matrix.strides[0] < matrix.strides[1] else matrix
+        self.size = len(matrix)
+
+    def combine(self, rows: Indices, weights: Floats) -> Floats:
+        return _sum_rows(self._matrix, rows, weights)
+
+    def among(self, rows: Indices) -> Floats:
+        return self._matrix[np.ix_(rows, rows)]
+
+
+class FactorLD(LDOperator):
+    """``factor @ factor.T``, where each row of ``factor`` is a variant and has length 1."""
+
+    def __init__(self, factor: Floats) -> None:
+        self._factor = _read_only(factor)
+        self.size = len(factor)
+
+    def combine(self, rows: Indices, weights: Floats) -> Floats:
+        genetic_values = _sum_rows(self._factor, rows, weights)
+        return (self._factor @ genetic_values.astype(self._factor.dtype)).astype(np.float64)
+
+    def among(self, rows: Indices) -> Floats:
+        part = self._factor[rows]
+        return part @ part.T
+
+
+class KnockoffLD(LDOperator):
+    """``I ⊗ D + 11ᵀ ⊗ (Σ − D)``: ``n_copies`` copies of the variants, one after the other."""
+
+    def __init__(self, ld: Floats, d: Floats, n_copies: int) -> None:
+        self._shared, self._own, self._n_copies = DenseLD(ld - d), DenseLD(d), n_copies
+        self.size = n_copies * len(ld)
+
+    def combine(self, rows: Indices, weights: Floats) -> Floats:
+        copies, variants = np.divmod(rows, self._own.size)
+        summed = np.bincount(variants, weights)
+        present = np.flatnonzero(summed)
+        total = np.tile(self._shared.combine(present, summed[present]), (self._n_copies, 1))
+        edges = np.searchsorted(copies, np.arange(self._n_copies + 1))
+        for copy in np.flatnonzero(np.diff(edges)):
+            span = slice(edges[copy], edges[copy + 1])
+            total[copy] += self._own.combine(variants[span], weights[span])
+        return total.ravel()
