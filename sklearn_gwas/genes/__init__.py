@@ -1,0 +1,1 @@
+"""Gene-based tests, and the steps that condition a gene on its surroundings."""
