@@ -2,10 +2,13 @@
 
 import hashlib
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import DTypeLike
 
 from sklearn_gwas.core.arrays import Floats, Indices
@@ -37,6 +40,10 @@ class LDSource(ABC):
     def window(self, indices: Indices) -> LDWindow:
         """The handle for variants at these increasing ``indices``."""
 
+    def rough(self) -> "LDSource":
+        """LD that is cheaper to get and good enough to place the boundaries of blocks."""
+        return self
+
 
 def fingerprint(*parts: Any) -> str:
     """A digest of arrays, and of other values by their ``repr``."""
@@ -47,6 +54,19 @@ def fingerprint(*parts: Any) -> str:
         if is_array:
             digest.update(np.ascontiguousarray(part).data)
     return digest.hexdigest()[:32]
+
+
+def file_stamps(files: Iterable[Path]) -> list[tuple[Path, int, int]]:
+    """What stands for the content of large files in a fingerprint."""
+    return [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+
+
+def genome_order(variants: pd.DataFrame) -> Indices:
+    """The stable order by chromosome (numbers first, then names) and position."""
+    codes, names = pd.factorize(variants["chrom"].fillna("0"))
+    order = sorted(names, key=lambda name: (0, int(name), "") if name.isdigit() else (1, 0, name))
+    rank = pd.Index(order).get_indexer(names)
+    return np.lexsort((variants["pos"].to_numpy(np.int64, na_value=0), rank[codes]))
 
 
 @dataclass(frozen=True)

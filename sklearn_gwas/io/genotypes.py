@@ -1,102 +1,104 @@
-"""Genotype files as tables of variants and people, and a reader of dosages."""
+"""Genotype files of any format as tables of variants and people, and a reader of dosages."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
-from sklearn_gwas.core.arrays import FilePath, Floats, Indices
+from sklearn_gwas.core.arrays import Floats, Indices
 from sklearn_gwas.core.errors import InputError
-from sklearn_gwas.io.tables import normalise_chrom
+from sklearn_gwas.io.bgen import open_bgen
+from sklearn_gwas.io.dosages import DosageReader, Genotypes
+from sklearn_gwas.io.filesets import FileSet, as_paths, find_files, suffix_of
+from sklearn_gwas.io.people import find_people
+from sklearn_gwas.io.plink import open_bed, open_pgen, write_plink
+from sklearn_gwas.io.vcf import open_vcf
+
+__all__ = ["DosageReader", "Genotypes", "genotype_files", "open_genotypes", "write_plink"]
+
+_FORMATS = {".bed": open_bed, ".pgen": open_pgen, ".bgen": open_bgen}
+_FORMATS |= dict.fromkeys([".bcf", ".vcf.gz", ".vcf.bgz", ".vcf"], open_vcf)
+_COMPANIONS = {r"\.(bim|fam)$": ".bed", r"\.(pvar|pvar\.zst|psam)$": ".pgen", r"\.sample$": ".bgen"}
 
 
-class DosageReader(Protocol):
-    """Reads a file on demand. It pickles as a path, and threads may share it."""
+def genotype_files(path: Path) -> list[Path]:
+    """The main files of the sets that a file, prefix, pattern or folder stands for."""
+    for companion, main in _COMPANIONS.items():
+        path = Path(re.sub(companion, main, str(path)))
+    return find_files(path, list(_FORMATS))
 
-    def read(self, rows: Indices, people: Indices) -> Floats:
-        """Counts of the effect allele, ``(len(rows), len(people))`` float32, NaN if missing."""
+
+def open_genotypes(path: FileSet) -> Genotypes:
+    """Open PLINK 1, PLINK 2, VCF, BCF or BGEN genotypes.
+
+    ``path`` is a file or its prefix. Several sets with the same people, such as one for each
+    chromosome, are given as a list, a folder, or a pattern with ``*``.
+    """
+    files: list[Path] = []
+    for name in as_paths(path):
+        if not (found := genotype_files(name)):
+            if Path(f"{name}.zst").is_file() or name.suffix == ".zst":
+                raise InputError(f"Unpack {name} first, with plink2 --zst-decompress.")
+            cause = "holds no genotypes that can be read" if name.exists() else "does not exist"
+            raise InputError(f"{name} {cause}. Give a file ending in {', '.join(_FORMATS)}.")
+        files += found
+    if not files:
+        raise InputError("No genotype file was given.")
+    sets = [_FORMATS[str(suffix_of(file, _FORMATS))](file) for file in dict.fromkeys(files)]
+    return sets[0] if len(sets) == 1 else _join(sets)
 
 
 @dataclass(frozen=True)
-class Genotypes:
-    """An opened set of genotypes.
-
-    ``variants`` has ``variant_id, chrom, pos, effect_allele, other_allele`` in file order, and
-    ``people`` has ``family_id, person_id``. ``files`` are those whose content it depends on.
-    """
-
-    variants: pd.DataFrame
-    people: pd.DataFrame
-    reader: DosageReader
-    files: tuple[Path, ...]
-
-
-@dataclass(frozen=True)
-class _BedReader:
-    path: Path
-    n_people: int
-    n_variants: int
+class _JoinedReader:
+    readers: list[DosageReader]
+    starts: Indices
+    orders: list[Indices | None]  # where each file has the first file's people
 
     def read(self, rows: Indices, people: Indices) -> Floats:
-        from bed_reader import open_bed
-
-        bed = open_bed(
-            self.path, self.n_people, self.n_variants, num_threads=1, skip_format_check=True
-        )
-        return bed.read((people, rows), dtype="float32", order="F").T
-
-
-def open_genotypes(path: FilePath) -> Genotypes:
-    """Open a PLINK 1 file set, given by its ``.bed`` file or its prefix."""
-    prefix = str(Path(path).resolve()).removesuffix(".bed")
-    bed, bim, fam = files = tuple(Path(prefix + suffix) for suffix in (".bed", ".bim", ".fam"))
-    for file in files:
-        if not file.is_file():
-            raise InputError(f"{file} does not exist. PLINK 1 genotypes are a .bed, .bim and .fam.")
-    names = ["chrom", "variant_id", "cm", "pos", "effect_allele", "other_allele"]
-    types = dict.fromkeys(names, str) | {"cm": float, "pos": np.int64}
-    variants = pd.read_csv(bim, sep=r"\s+", names=names, dtype=types, keep_default_na=False)
-    variants["chrom"] = normalise_chrom(variants["chrom"])
-    people = pd.read_csv(
-        fam, sep=r"\s+", usecols=[0, 1], names=["family_id", "person_id"], dtype=str
-    )
-    expected = 3 + len(variants) * ((len(people) + 3) // 4)
-    if bed.stat().st_size != expected:
-        raise InputError(
-            f"{bed} has {bed.stat().st_size:,} bytes, but its .bim and .fam need {expected:,}. "
-            "It is truncated, or the three files do not belong together."
-        )
-    columns = ["variant_id", "chrom", "pos", "effect_allele", "other_allele"]
-    return Genotypes(variants[columns], people, _BedReader(bed, len(people), len(variants)), files)
+        rows = np.asarray(rows)
+        files = np.searchsorted(self.starts, rows, side="right") - 1
+        dosages = np.empty((len(rows), len(people)), np.float32)
+        for k in np.unique(files):
+            order, own = self.orders[k], rows[files == k] - self.starts[k]
+            part = self.readers[k].read(own, people if order is None else order[people])
+            if len(part) == len(rows):
+                return part
+            dosages[files == k] = part
+        return dosages
 
 
-def write_plink(
-    prefix: FilePath, variants: pd.DataFrame, people: pd.DataFrame, dosages: Floats
-) -> Path:
-    """Write a PLINK 1 file set and return its ``.bed`` file.
+def _join(sets: list[Genotypes]) -> Genotypes:
+    first, ids = sets[0], ["family_id", "person_id"]
+    orders: list[Indices | None] = []
+    for other in sets:
+        same = other.people[ids].equals(first.people[ids])
+        order = None if same else find_people(first.people, other.people[ids], other.files[0])
+        if order is not None and ((order < 0).any() or len(order) != len(other.people)):
+            raise InputError(
+                f"{first.files[0]} and {other.files[0]} hold different people. Give them the same "
+                "ones (plink2 --keep), or leave one file out."
+            )
+        orders.append(order)
+    sizes = [len(each.variants) for each in sets]
+    variants = pd.concat([each.variants for each in sets], ignore_index=True)
+    _refuse_overlap(sets)
+    reader = _JoinedReader([each.reader for each in sets], np.cumsum([0, *sizes[:-1]]), orders)
+    return Genotypes(variants, first.people, reader, tuple(f for each in sets for f in each.files))
 
-    ``dosages`` has one row a variant and counts the effect allele: 0, 1, 2 or NaN.
-    """
-    from bed_reader import to_bed
 
-    if np.shape(dosages) != (len(variants), len(people)):
-        raise InputError(
-            f"The dosages need one row for each of {len(variants):,} variants and one column for "
-            f"each of {len(people):,} people, but have shape {np.shape(dosages)}."
-        )
-    path = Path(f"{str(prefix).removesuffix('.bed')}.bed")
-    dosages = np.asarray(dosages)
-    properties = {
-        "fid": people.get("family_id", people["person_id"]),
-        "iid": people["person_id"],
-        "chromosome": variants["chrom"],
-        "sid": variants["variant_id"],
-        "bp_position": variants["pos"],
-        "allele_1": variants["effect_allele"],
-        "allele_2": variants["other_allele"],
-    }
-    calls = dosages if dosages.dtype == np.int8 else dosages.astype(np.float32, copy=False)
-    to_bed(path, calls.T, {key: list(column) for key, column in properties.items()}, num_threads=1)
-    return path
+def _refuse_overlap(sets: list[Genotypes]) -> None:
+    """A folder may hold the whole genome beside its chromosomes, which would count twice."""
+    site = ["pos", "effect_allele", "other_allele"]
+    seen: dict[str, list[Genotypes]] = {}
+    for each in sets:
+        for chrom in each.variants["chrom"].unique():
+            for earlier in seen.setdefault(chrom, []):
+                a, b = (g.variants.loc[g.variants["chrom"] == chrom, site] for g in (earlier, each))
+                if len(a.drop_duplicates().merge(b)):
+                    raise InputError(
+                        f"{earlier.files[0]} and {each.files[0]} hold the same variants of "
+                        f"chromosome {chrom}. Name the files so that each variant comes once."
+                    )
+            seen[chrom].append(each)

@@ -1,0 +1,104 @@
+"""What every genotype format is opened as."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from sklearn_gwas.core.arrays import Floats, Indices
+from sklearn_gwas.core.errors import InputError
+from sklearn_gwas.io.cells import allele_name, rename_cells
+from sklearn_gwas.io.tables import normalise_chrom
+
+_CALLS_PER_READ = 2**22
+
+
+class DosageReader(Protocol):
+    """Reads a file on demand. It pickles as a path, and threads may share it."""
+
+    def read(self, rows: Indices, people: Indices) -> Floats:
+        """Counts of the effect allele, ``(len(rows), len(people))`` float32, NaN if missing."""
+
+
+@dataclass(frozen=True)
+class Genotypes:
+    """An opened set of genotypes.
+
+    ``variants`` has ``variant_id, chrom, pos, effect_allele, other_allele`` in file order, and
+    ``people`` has ``family_id, person_id``, then any other columns of the sample file. ``files``
+    are those whose content it depends on.
+    """
+
+    variants: pd.DataFrame
+    people: pd.DataFrame
+    reader: DosageReader
+    files: tuple[Path, ...]
+
+
+def variant_table(ids: Any, chrom: Any, pos: Any, effect: Any, other: Any) -> pd.DataFrame:
+    """The five columns that describe variants, spelt as in summary statistics."""
+    return pd.DataFrame(
+        {
+            "variant_id": pd.Series(ids, dtype=str).fillna(".").array,
+            "chrom": normalise_chrom(chrom).fillna("0").array,
+            "pos": np.asarray(pos, np.int64),
+            "effect_allele": rename_cells(effect, allele_name).to_pandas(),
+            "other_allele": rename_cells(other, allele_name).to_pandas(),
+        }
+    )
+
+
+def people_table(ids: list[str]) -> pd.DataFrame:
+    """The people of a format that has no family IDs."""
+    return pd.DataFrame({"family_id": "0", "person_id": ids}, dtype=str)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn a format library's failure into an error that names the file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, RuntimeError, ValueError, LookupError, EOFError) as error:
+        raise InputError(
+            f"{path} cannot be read ({str(error).strip()}). It may be truncated or damaged: "
+            "download or copy it again."
+        ) from error
+
+
+class FileReader:
+    """A `DosageReader` of one file, which it holds to being the same as when it was opened."""
+
+    def __init__(self, path: Path, n_people: int) -> None:
+        self.path, self.n_people = path, n_people
+        self.stamp = self._stamp()
+
+    def _stamp(self) -> tuple[int, int]:
+        status = self.path.stat()
+        return status.st_size, status.st_mtime_ns
+
+    def decode(self, rows: Indices) -> Floats:
+        """The dosages of everyone at a few ``rows``."""
+        raise NotImplementedError
+
+    def read(self, rows: Indices, people: Indices) -> Floats:
+        if not self.path.exists() or self._stamp() != self.stamp:
+            raise InputError(
+                f"{self.path} has changed or moved since it was opened. Open it again."
+            )
+        rows, people = np.asarray(rows), np.asarray(people)
+        step = max(1, _CALLS_PER_READ // self.n_people)
+        everyone = np.array_equal(people, np.arange(self.n_people))
+        with reading(self.path):
+            if everyone and 0 < len(rows) <= step:
+                return self.decode(rows)
+            dosages = np.empty((len(rows), len(people)), np.float32)
+            for start in range(0, len(rows), step):
+                part = self.decode(rows[start : start + step])
+                dosages[start : start + step] = part if everyone else part.take(people, axis=1)
+        return dosages
