@@ -1,0 +1,126 @@
+"""Arrays derived from one block of a panel: kept in memory, and beside a saved panel on request."""
+
+import json
+import math
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sklearn_gwas.core.arrays import Floats
+from sklearn_gwas.data.source import fingerprint
+from sklearn_gwas.io.atomic import atomic_file
+
+Arrays = dict[str, Floats]
+
+_MEMORY_BYTES = 400 * 2**20
+_WORD = 8
+
+
+class _Recent:
+    """The most recently used entries, up to a total size."""
+
+    def __init__(self) -> None:
+        self._entries: OrderedDict[str, Arrays] = OrderedDict()
+        self._bytes = 0
+        self._lock = threading.Lock()
+
+    def get(self, key: str) -> Arrays | None:
+        with self._lock:
+            if key in self._entries:
+                self._entries.move_to_end(key)
+            return self._entries.get(key)
+
+    def put(self, key: str, arrays: Arrays) -> None:
+        with self._lock:
+            self._bytes += _size(arrays) - _size(self._entries.pop(key, {}))
+            self._entries[key] = arrays
+            while self._bytes > _MEMORY_BYTES:
+                self._bytes -= _size(self._entries.popitem(last=False)[1])
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+            self._bytes = 0
+
+
+def _size(arrays: Arrays) -> int:
+    return sum(array.nbytes for array in arrays.values())
+
+
+_recent = _Recent()
+clear_memory = _recent.clear
+
+
+@dataclass(frozen=True)
+class Cache:
+    """The entries of one block. ``folder`` is the saved panel, if there is one.
+
+    An entry's name holds everything that it depends on, so a stale one is never found. A damaged
+    one is computed again.
+    """
+
+    folder: Path | None
+    panel: str
+    block: int
+
+    def load(self, kind: tuple[Any, ...], compute: Callable[[], Arrays]) -> Arrays:
+        """The read-only arrays that ``kind`` (a name, then parameters) stands for."""
+        name = self._name(kind)
+        arrays = _recent.get(name) or self._read(name)
+        if arrays is None:
+            arrays = compute()
+            for array in arrays.values():
+                array.flags.writeable = False
+            _recent.put(name, arrays)
+        return arrays
+
+    def save(self, kind: tuple[Any, ...], compute: Callable[[], Arrays]) -> None:
+        """Write an entry beside the panel, unless it is there already."""
+        name = self._name(kind)
+        if self.folder is not None and self._read(name) is None:
+            with atomic_file(self.folder / "cache" / name) as draft:
+                draft.write_bytes(_encode(self.load(kind, compute)))
+
+    def _name(self, kind: tuple[Any, ...]) -> str:
+        return f"{kind[0]}-{fingerprint(self.panel, kind)}/{self.block}.bin"
+
+    def _read(self, name: str) -> Arrays | None:
+        if self.folder is None:
+            return None
+        try:
+            return _decode((self.folder / "cache" / name).read_bytes())
+        except (OSError, ValueError, TypeError):
+            return None
+
+
+def _pad(data: bytes) -> bytes:
+    return data + b" " * (-len(data) % _WORD)
+
+
+def _checksum(data: bytes, n_words: int) -> bytes:
+    return np.frombuffer(data, "<u8", n_words).sum().tobytes()
+
+
+def _encode(arrays: Arrays) -> bytes:
+    """A line of JSON, the arrays and a checksum: ``np.load`` takes longer than a block's work."""
+    header = json.dumps([(name, array.dtype.str, array.shape) for name, array in arrays.items()])
+    parts = [header.encode() + b"\n", *(array.tobytes() for array in arrays.values())]
+    data = b"".join(map(_pad, parts))
+    return data + _checksum(data, len(data) // _WORD)
+
+
+def _decode(data: bytes) -> Arrays:
+    if data[-_WORD:] != _checksum(data, len(data) // _WORD - 1):
+        raise ValueError("The checksum differs.")
+    offset = data.index(b"\n") + 1
+    arrays = {}
+    for name, dtype, shape in json.loads(data[:offset]):
+        offset += -offset % _WORD
+        arrays[name] = np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape)
+        offset += arrays[name].nbytes
+    return arrays
