@@ -105,7 +105,7 @@ def _annotate(path: Path, variants: pd.DataFrame) -> dict[str, Floats]:
     """One file's annotations, NaN for the variants that it does not list."""
     plain = Path(re.sub(r"(?i)\.(gz|bgz|zst|bz2|xz|zip)$", "", str(path)))
     kind = plain.suffix.lower()
-    as_text = [*_ROLES["variant_id"], *_ROLES["chrom"], 0]
+    as_text: list[str | int] = [*_ROLES["variant_id"], *_ROLES["chrom"], 0]
     table = read_table(path, header=None, look_for=_NAMES, text=as_text)
     keys = {header_key(name): name for name in reversed(table.columns)}
     roles = {
