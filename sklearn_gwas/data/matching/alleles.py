@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sklearn_gwas.core.arrays import Floats, Indices, Mask
-from sklearn_gwas.data.sites import Sites, complement, is_base
+from sklearn_gwas.data.matching.sites import Sites, complement, is_base
 
 _ENOUGH_VARIANTS = 20  # to show a file's strand
 _STRAYS = 0.001  # the share of variants on the other strand in a file that still has one strand

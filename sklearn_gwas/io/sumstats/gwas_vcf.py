@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sklearn_gwas.io.cells import as_text, encode
-from sklearn_gwas.io.dialects import VCF_FIELDS
+from sklearn_gwas.io.sumstats.dialects import VCF_FIELDS
 
 
 def unpack_sample(cells: dict[str, Any]) -> dict[str, Any]:

@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 
 from sklearn_gwas.core.arrays import Floats, Indices, Mask
 from sklearn_gwas.core.errors import InputError
-from sklearn_gwas.data.alleles import Pairs, compare_alleles, settle_strands
-from sklearn_gwas.data.reasons import Reason, drop, drop_duplicates
-from sklearn_gwas.data.sites import POSITION_BITS, Sites, complement, is_base
+from sklearn_gwas.data.matching.alleles import Pairs, compare_alleles, settle_strands
+from sklearn_gwas.data.matching.reasons import Reason, drop, drop_duplicates
+from sklearn_gwas.data.matching.sites import POSITION_BITS, Sites, complement, is_base
 from sklearn_gwas.io.cells import as_text
-from sklearn_gwas.io.recognition import how_to_name
+from sklearn_gwas.io.sumstats.recognition import how_to_name
 
 _MOST_AT_ONE_SITE = 100  # a position or an ID that more variants share identifies none
 _CHANCE_SHARE = 0.05  # positions of different builds coincide less often than this

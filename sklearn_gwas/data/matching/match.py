@@ -1,4 +1,4 @@
-"""Match summary statistics to the variants of an LD panel."""
+"""The matched and the dropped variants of one trait, and what to tell the user of them."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,12 +10,19 @@ import pyarrow.compute as pc
 from sklearn_gwas.core.arrays import FilePath, Floats, Indices, Mask
 from sklearn_gwas.core.checks import check_number
 from sklearn_gwas.core.errors import InputError
-from sklearn_gwas.data.coverage import lost_signals, refuse_top_hits
-from sklearn_gwas.data.pairing import Pairing, count_within, pair_variants
-from sklearn_gwas.data.reasons import WORDS, Reason, count_reasons, drop, unusable_rows
-from sklearn_gwas.data.sites import MIN_INFO, Coding, Sites, check_sumstats, numbers, position
+from sklearn_gwas.data.matching.coverage import lost_signals, refuse_top_hits
+from sklearn_gwas.data.matching.pairing import Pairing, count_within, pair_variants
+from sklearn_gwas.data.matching.reasons import WORDS, Reason, count_reasons, drop, unusable_rows
+from sklearn_gwas.data.matching.sites import (
+    MIN_INFO,
+    Coding,
+    Sites,
+    check_sumstats,
+    numbers,
+    position,
+)
 from sklearn_gwas.io.chain import read_chain
-from sklearn_gwas.io.sumstats import counts_in_words
+from sklearn_gwas.io.sumstats.reader import counts_in_words
 
 _LIKELY_CAUSES = {
     Reason.ALLELES: "alleles that are coded differently, or a wrong allele column",

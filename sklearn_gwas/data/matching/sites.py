@@ -13,7 +13,7 @@ from sklearn_gwas.core.arrays import Floats, Indices, Mask
 from sklearn_gwas.core.errors import InputError
 from sklearn_gwas.io.cells import allele_name, as_text, chrom_name, encode, series_numbers
 from sklearn_gwas.io.chain import Chain
-from sklearn_gwas.io.recognition import how_to_name
+from sklearn_gwas.io.sumstats.recognition import how_to_name
 
 MIN_INFO = 0.6
 POSITION_BITS = 32

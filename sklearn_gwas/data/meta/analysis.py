@@ -1,4 +1,4 @@
-"""Meta-analysis of studies that may share people."""
+"""The estimator that combines studies."""
 
 import warnings
 from collections.abc import Iterable, Mapping
@@ -13,15 +13,15 @@ from sklearn.utils.validation import check_is_fitted
 from sklearn_gwas.core.arrays import Floats
 from sklearn_gwas.core.checks import check_choice, check_number
 from sklearn_gwas.core.errors import DataWarning, InputError
-from sklearn_gwas.data.coverage import SIGNIFICANT_Z
-from sklearn_gwas.data.overlap import (
+from sklearn_gwas.data.matching.coverage import SIGNIFICANT_Z
+from sklearn_gwas.data.matching.sites import MIN_INFO
+from sklearn_gwas.data.meta.overlap import (
     optimal_weights,
     positive_semidefinite,
     study_correlation,
     variant_chunks,
 )
-from sklearn_gwas.data.sites import MIN_INFO
-from sklearn_gwas.data.studies import Studies, align_studies
+from sklearn_gwas.data.meta.studies import Studies, align_studies
 
 Tables = Iterable[pd.DataFrame] | Mapping[str, pd.DataFrame]
 

@@ -5,8 +5,8 @@ import pandas as pd
 
 from sklearn_gwas.core.arrays import Floats, Indices
 from sklearn_gwas.core.errors import InputError
-from sklearn_gwas.data.reasons import WORDS, Reason
-from sklearn_gwas.data.sites import Sites, position
+from sklearn_gwas.data.matching.reasons import WORDS, Reason
+from sklearn_gwas.data.matching.sites import Sites, position
 
 SIGNIFICANT_Z = 5.4513  # p = 5e-8
 _LOCUS_WIDTH = 500_000

@@ -10,16 +10,16 @@ import pyarrow.compute as pc
 
 from sklearn_gwas.core.arrays import Floats, Indices, Mask
 from sklearn_gwas.core.errors import InputError
-from sklearn_gwas.data.coverage import refuse_top_hits
-from sklearn_gwas.data.pairing import pair_variants
-from sklearn_gwas.data.reasons import (
+from sklearn_gwas.data.matching.coverage import refuse_top_hits
+from sklearn_gwas.data.matching.pairing import pair_variants
+from sklearn_gwas.data.matching.reasons import (
     WORDS,
     Reason,
     drop,
     drop_duplicates,
     unusable_rows,
 )
-from sklearn_gwas.data.sites import (
+from sklearn_gwas.data.matching.sites import (
     POSITION_BITS,
     Coding,
     Sites,

@@ -10,7 +10,7 @@ from scipy.special import log_ndtr, ndtri_exp
 from sklearn_gwas.core.arrays import Floats, Mask
 from sklearn_gwas.core.errors import InputError
 from sklearn_gwas.io.cells import tidy_numbers, to_numbers
-from sklearn_gwas.io.recognition import how_to_name
+from sklearn_gwas.io.sumstats.recognition import how_to_name
 
 _LN10 = np.log(10)
 _ENOUGH_ROWS = 30  # to judge what a column holds

@@ -9,11 +9,11 @@ import numpy as np
 from sklearn_gwas.core.arrays import Floats
 from sklearn_gwas.core.checks import check_number
 from sklearn_gwas.core.errors import InputError
-from sklearn_gwas.io import dialects
-from sklearn_gwas.io.gwas_vcf import header_counts
 from sklearn_gwas.io.layout import Layout, header_key
-from sklearn_gwas.io.recognition import Recognised
-from sklearn_gwas.io.zscores import fill_gaps
+from sklearn_gwas.io.sumstats import dialects
+from sklearn_gwas.io.sumstats.gwas_vcf import header_counts
+from sklearn_gwas.io.sumstats.recognition import Recognised
+from sklearn_gwas.io.sumstats.zscores import fill_gaps
 
 
 def effective_size(cases: Any, controls: Any) -> Any:

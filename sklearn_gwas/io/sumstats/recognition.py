@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from sklearn_gwas.core.errors import InputError
-from sklearn_gwas.io import dialects
 from sklearn_gwas.io.cells import MISSING
-from sklearn_gwas.io.dialects import COMMON_NAMES, DIALECTS, Dialect
 from sklearn_gwas.io.layout import Layout, header_key
+from sklearn_gwas.io.sumstats import dialects
+from sklearn_gwas.io.sumstats.dialects import COMMON_NAMES, DIALECTS, Dialect
 
 Overrides = Mapping[str, str | None]
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sklearn_gwas.core.arrays import Floats, Indices, Mask
-from sklearn_gwas.data.sites import numbers
+from sklearn_gwas.data.matching.sites import numbers
 
 
 class Reason(IntEnum):

@@ -22,10 +22,10 @@ from sklearn_gwas.io.cells import (
     to_numbers,
     whole_numbers,
 )
-from sklearn_gwas.io.dialects import COMMON_NAMES, MAIN_TESTS, VCF_FIELDS
-from sklearn_gwas.io.gwas_vcf import unpack_sample
 from sklearn_gwas.io.layout import Layout, find_layout, header_key
-from sklearn_gwas.io.recognition import (
+from sklearn_gwas.io.sumstats.dialects import COMMON_NAMES, MAIN_TESTS, VCF_FIELDS
+from sklearn_gwas.io.sumstats.gwas_vcf import unpack_sample
+from sklearn_gwas.io.sumstats.recognition import (
     HEADER_NAMES,
     LOCUS,
     Overrides,
@@ -34,9 +34,15 @@ from sklearn_gwas.io.recognition import (
     recognise,
     sample_cells,
 )
-from sklearn_gwas.io.sample_size import given_size, header_size, row_sizes
+from sklearn_gwas.io.sumstats.sample_size import given_size, header_size, row_sizes
+from sklearn_gwas.io.sumstats.zscores import (
+    check_statistics,
+    fill_gaps,
+    log_of_p,
+    restore_capped,
+    z_scores,
+)
 from sklearn_gwas.io.tables import read_batches, read_table
-from sklearn_gwas.io.zscores import check_statistics, fill_gaps, log_of_p, restore_capped, z_scores
 
 _ALWAYS = ("variant_id", "chrom", "pos", "effect_allele", "other_allele", "z", "n")
 _IF_PRESENT = ("beta", "se", "eaf", "info")
