@@ -1,0 +1,87 @@
+"""Genomic relationships, and what the estimate of the unselected remainder needs of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from sklearn_gwas.core.arrays import Floats, Indices
+from sklearn_gwas.core.errors import InputError
+from sklearn_gwas.core.jit import kernel
+from sklearn_gwas.correlation.genotypes import StandardGenotypes
+
+MAX_PEOPLE = 40_000
+_N_PROBES = 128
+_RIDGE = 1.0
+
+
+@dataclass(frozen=True)
+class Kinship:
+    """K = XXᵀ/p of standardised genotypes, and random polygenic traits with covariance K."""
+
+    matrix: Floats
+    probes: Floats
+
+    @classmethod
+    def from_genotypes(cls, genotypes: StandardGenotypes, rng: np.random.Generator) -> "Kinship":
+        n_people = genotypes.n_people
+        if n_people > MAX_PEOPLE:
+            raise InputError(
+                f"The relationship matrix is limited to {MAX_PEOPLE:,} people; there are "
+                f"{n_people:,}. Use remainder=False without ridge screening, or run a GWAS and "
+                "use LDScoreRegression."
+            )
+        share = 1 / max(1, np.count_nonzero(genotypes.weight))
+        matrix = np.zeros((n_people, n_people), np.float32, order="F")
+        probes = np.zeros((_N_PROBES, n_people), np.float32)
+        for block in genotypes.blocks():
+            matrix = blas.ssyrk(share, block.T, beta=1, c=matrix, lower=True, overwrite_c=True)
+            probes += random_signs(rng, _N_PROBES, len(block)) @ block
+        _mirror(matrix.T)
+        return cls(matrix.T, probes * np.float32(np.sqrt(share)))
+
+    def ridge_residual(self, people: Indices, values: Floats) -> Floats:
+        """(K + I)⁻¹y, whose products with the genotypes are the ridge coefficients."""
+        return lapack.spotrs(_factor(submatrix(self.matrix, people)), values, lower=True)[0]
+
+    def pair_weights(self, groups: Indices) -> Floats:
+        """K(K + I)⁻¹, which is K with population structure damped, and 0 within a group."""
+        weights = lapack.spotri(_factor(self.matrix.copy()), lower=True, overwrite_c=True)[0].T
+        _mirror(weights)
+        for row, group in zip(weights, groups, strict=True):
+            row[groups == group] = 0
+        return np.negative(weights, out=weights)
+
+
+def random_signs(rng: np.random.Generator, *shape: int) -> Floats:
+    """Independent values of −1 and 1."""
+    return (2 * rng.integers(2, size=shape, dtype=np.int8) - 1).astype(np.float32)
+
+
+def submatrix(matrix: Floats, people: Indices) -> Floats:
+    """The rows and columns of ``people``."""
+    part = np.empty((len(people), len(people)), np.float32)
+    _copy_square(matrix, people.astype(np.uint32), part)
+    return part
+
+
+def _factor(matrix: Floats) -> Floats:
+    matrix[np.diag_indices_from(matrix)] += _RIDGE
+    return lapack.spotrf(matrix.T, lower=True, overwrite_a=True, clean=False)[0]
+
+
+@kernel
+def _copy_square(matrix: Floats, people: Indices, out: Floats) -> None:
+    for row in range(len(people)):
+        source, target = matrix[people[row]], out[row]
+        for column in range(len(people)):
+            target[column] = source[people[column]]
+
+
+@kernel
+def _mirror(matrix: Floats) -> None:
+    """Copy the upper triangle to the lower, in strips that stay in the cache."""
+    for start in range(0, len(matrix), 32):
+        for row in range(start, len(matrix)):
+            for column in range(start, min(start + 32, row)):
+                matrix[row, column] = matrix[column, row]
