@@ -13,7 +13,8 @@ from sklearn_gwas.core.arrays import Floats, Indices
 from sklearn_gwas.core.errors import DataWarning, InputError
 from sklearn_gwas.core.jit import kernel
 from sklearn_gwas.core.runner import run_blocks
-from sklearn_gwas.data.source import LDSource, LDWindow, file_stamps, fingerprint, genome_order
+from sklearn_gwas.data.source import LDSource, LDWindow, fingerprint, genome_order
+from sklearn_gwas.io.filesets import stamp
 from sklearn_gwas.io.genotypes import DosageReader, Genotypes
 
 _CALLS_PER_CHUNK = 2**20
@@ -169,25 +170,25 @@ class GenotypeWindow(LDWindow):
                 fitted = fitted + calls @ self.basis[span]
         if self.basis is not None:
             gram -= fitted @ fitted.T
-        ld = gram if gram.dtype == dtype else np.empty((p, p), dtype)
+        ld = gram if gram.dtype == np.float32 else np.empty((p, p), np.float32)
         totals = np.round(n * moments[:, MEAN]) * exact
         _correlate(gram, totals, float(n), _inverse_root(n * moments[:, SQUARES]), ld)
-        return ld
+        return ld.astype(dtype, copy=False)
 
 
 class GenotypeSource(LDSource):
     """Variants of a genotype file, in genome order."""
 
     def __init__(self, everything: GenotypeWindow, fingerprint: str) -> None:
-        self._everything, self.fingerprint = everything, fingerprint
+        self.everything, self.fingerprint = everything, fingerprint
 
     def window(self, indices: Indices) -> GenotypeWindow:
-        all_rows = self._everything
+        all_rows = self.everything
         known = None if all_rows.known is None else all_rows.known[indices]
         return replace(all_rows, rows=all_rows.rows[indices], known=known)
 
     def rough(self) -> LDSource:
-        everything = self._everything
+        everything = self.everything
         if len(everything.people) <= _PEOPLE_FOR_BLOCKS:
             return self
         some = spread_evenly(len(everything.people), _PEOPLE_FOR_BLOCKS)
@@ -258,9 +259,9 @@ def scan_genotypes(
     table = variants.iloc[rows].reset_index(drop=True).assign(eaf=eaf[kept])
     if trait is not None:
         table = table.assign(squares=moments[:, SQUARES], product=moments[:, -1])
-    content = file_stamps(genotypes.files) or fingerprint(
-        *(fingerprint(t.read()) for t, _ in tasks)
-    )
+    content = [(file, stamp(file)) for file in genotypes.files] or [
+        fingerprint(part.read()) for part, _ in tasks
+    ]
     source = GenotypeSource(
         replace(everything, rows=rows, known=moments[:, :4]),
         fingerprint(content, rows, people, basis),

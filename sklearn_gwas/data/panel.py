@@ -1,6 +1,7 @@
 """The LD reference."""
 
 from collections.abc import Iterable
+from dataclasses import asdict
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -9,28 +10,31 @@ import numpy as np
 import pandas as pd
 
 from sklearn_gwas.core.arrays import FilePath, Floats, Indices
-from sklearn_gwas.core.checks import check_number
+from sklearn_gwas.core.checks import check_choice, check_count, check_number
 from sklearn_gwas.core.errors import InputError
-from sklearn_gwas.data.blocks import (
-    block_table,
-    chromosome_edges,
-    edges_from_intervals,
-    weakest_edges,
-)
+from sklearn_gwas.data.blocks import MAX_BLOCK_SIZE, block_table, chromosome_edges, find_edges
 from sklearn_gwas.data.genotype_source import scan_genotypes
+from sklearn_gwas.data.imported import ImportedSource
+from sklearn_gwas.data.populations import Populations, choose_people, find_populations
 from sklearn_gwas.data.source import LDSource, LDWindow, fingerprint
-from sklearn_gwas.data.store import StoredSource, read_panel, write_panel
+from sklearn_gwas.data.store import StoredSource, read_panel
+from sklearn_gwas.data.store_writer import write_panel
+from sklearn_gwas.io.filesets import FileSet
 from sklearn_gwas.io.genotypes import open_genotypes
-from sklearn_gwas.io.intervals import read_block_boundaries
+from sklearn_gwas.io.knockoff_files import ImportedKnockoffs
+from sklearn_gwas.io.ld_files import open_matrices
 
+__all__ = ["LDPanel", "find_edges"]
+
+MAX_WINDOW_SIZE = 3 * MAX_BLOCK_SIZE // 2
 _SMALLEST_MARGIN = 150
 
 
 class LDPanel:
     """Linkage disequilibrium among variants in genome order, cut into blocks.
 
-    Make one with :meth:`from_genotypes` or :meth:`open`. A panel never changes, and clones and
-    pickles without its LD.
+    Make one with :meth:`from_genotypes`, :meth:`from_matrix` or :meth:`open`. A panel never
+    changes, and clones and pickles without its LD.
 
     Attributes
     ----------
@@ -43,6 +47,8 @@ class LDPanel:
         The number of genomes; None for exact LD.
     in_sample : bool
         Whether the genomes are the study's own.
+    populations : Populations or None
+        The groups of different ancestry that the panel pools, if it does.
     """
 
     def __init__(
@@ -53,53 +59,139 @@ class LDPanel:
         *,
         n_samples: int | None,
         in_sample: bool = False,
+        populations: Populations | None = None,
     ) -> None:
         self.source, self.variants, self.edges = source, variants, edges
         self.blocks = block_table(variants, edges)
-        self.n_samples, self.in_sample = n_samples, in_sample
+        self.n_samples, self.in_sample, self.populations = n_samples, in_sample, populations
         self.fingerprint = fingerprint(source.fingerprint, edges, n_samples, in_sample)
         self.margins = self._margins()
 
     @classmethod
     def from_genotypes(
         cls,
-        path: FilePath,
+        path: FileSet,
         *,
         blocks: FilePath = "auto",
-        keep: Iterable[str] | None = None,
+        keep: FilePath | Iterable[Any] | None = None,
+        population: str | Iterable[str] | None = None,
+        samples: FilePath | None = None,
+        covariates: Any = None,
+        min_maf: float = 0,
+        max_missing: float = 0.2,
         in_sample: bool = False,
         n_jobs: int | None = None,
     ) -> Self:
-        """A panel that computes LD on demand. Missing calls count as the mean.
+        """A panel that computes LD on demand.
+
+        Missing calls count as the mean, and variants that do not vary are left out.
 
         Parameters
         ----------
-        path : path
-            A PLINK 1 ``.bed`` file or its prefix. Variants that do not vary are left out.
-        blocks : "auto" or path
+        path : path or list of paths
+            PLINK 1, PLINK 2, VCF, BCF or BGEN genotypes: a file or its prefix. Several sets, such
+            as one for each chromosome, are a list, a folder, or a pattern with ``*``.
+        blocks : "auto" or path, default="auto"
             Cut where LD is weakest, or at the boundaries in a BED file.
-        keep : iterable of str, optional
+        keep : path or iterable of str, optional
             The IDs of the people to use.
-        in_sample : bool
+        population : str or list of str, optional
+            Use the people with this label, such as ``"EUR"``. ``"all"`` says that a pool of
+            ancestries is meant.
+        samples : path, optional
+            A table of IDs and populations, if the genotypes' own sample file has none.
+        covariates : path, DataFrame or array, optional
+            Projected out of the genotypes. People who lack one are left out.
+        min_maf : float, default=0
+            Leave out variants with a lower minor allele frequency among the people used.
+        max_missing : float, default=0.2
+            Leave out variants that lack a larger share of their calls.
+        in_sample : bool, default=False
             These are the study's own people, so the LD needs no finite-panel correction.
         n_jobs : int, optional
             Cores to use.
         """
+        check_number(min_maf, "min_maf", 0, 0.5, "[]")
+        check_number(max_missing, "max_missing", 0, 1, "[]")
+        check_choice(in_sample, "in_sample", (False, True))
         genotypes = open_genotypes(path)
-        people = np.arange(len(genotypes.people))
-        if keep is not None:
-            people = people[genotypes.people["person_id"].isin(list(keep))]
-        if len(people) < 2:
-            raise InputError(f"LD needs at least two people, and {len(people)} are left.")
-        source, variants = scan_genotypes(genotypes, people, n_jobs)
+        people, labels, basis = choose_people(genotypes, keep, population, samples, covariates)
+        source, variants = scan_genotypes(
+            genotypes, people, n_jobs, basis=basis, min_maf=min_maf, max_missing=max_missing
+        )
         edges = find_edges(variants, source, blocks, n_jobs)
-        return cls(source, variants, edges, n_samples=len(people), in_sample=in_sample)
+        meant = population is not None or covariates is not None
+        pooled = None if in_sample else find_populations(source.everything, variants, labels, meant)
+        return cls(
+            source, variants, edges, n_samples=len(people), in_sample=in_sample, populations=pooled
+        )
+
+    @classmethod
+    def from_matrix(
+        cls,
+        path: FileSet,
+        *,
+        n_samples: int | None = None,
+        in_sample: bool = False,
+        variants: FilePath | pd.DataFrame | None = None,
+        alleles_as_listed: bool = False,
+        blocks: FilePath = "auto",
+        min_maf: float = 0,
+        n_jobs: int | None = None,
+    ) -> Self:
+        """A panel of LD that another program computed, read from its files on demand.
+
+        Parameters
+        ----------
+        path : path or list of paths
+            PLINK's ``.ld``, ``.vcor`` or ``.vcor1`` files, PolyFun's ``.npz``, a PRS-CS or
+            CIT-Lasso panel, or a bare text or ``.npy`` matrix: files, a folder or a pattern.
+        n_samples : int, optional
+            The number of genomes behind the LD. Needed unless ``in_sample``.
+        in_sample : bool, default=False
+            The LD is that of the study's own people.
+        variants : path or DataFrame, optional
+            The matrix's rows, if no file beside it lists them: a ``.bim`` or ``.pvar`` file, or a
+            table with ``variant_id, chrom, pos, effect_allele, other_allele``.
+        alleles_as_listed : bool, default=False
+            Vouch that a PLINK matrix counts allele 1 of the ``.bim`` file, or ALT, where no log
+            shows it. By default PLINK does not.
+        blocks : "auto" or path, default="auto"
+            A published panel's own blocks, or else cuts where LD is weakest; or a BED file.
+        min_maf : float, default=0
+            Leave out variants that the files show to be rarer.
+        n_jobs : int, optional
+            Cores to use.
+        """
+        check_number(min_maf, "min_maf", 0, 0.5, "[]")
+        check_choice(in_sample, "in_sample", (False, True))
+        if n_samples is not None:
+            n_samples = check_count(n_samples, "n_samples", low=2)
+        elif not in_sample:
+            raise InputError(
+                "An LD matrix does not say how many genomes it is from, and the error rates depend "
+                "on that. Give the number (n_samples=, --n-samples), or say that they are the "
+                "study's own people (in_sample=True, --in-sample)."
+            )
+        source = ImportedSource(open_matrices(path, variants, alleles_as_listed, min_maf))
+        edges = source.own_edges if blocks == "auto" else None
+        if edges is None:
+            edges = find_edges(source.variants, source, blocks, n_jobs)
+        source.keep_knockoffs_of(edges)
+        return cls(source, source.variants, edges, n_samples=n_samples, in_sample=in_sample)
 
     @classmethod
     def open(cls, path: FilePath) -> Self:
         """Open a saved panel. This runs no code from it and needs no write access."""
-        source, variants, edges, samples = read_panel(Path(path).resolve())
-        return cls(source, variants, edges, **samples)
+        source, variants, manifest = read_panel(Path(path).expanduser().resolve())
+        return cls(
+            source,
+            variants,
+            np.array(manifest["edges"], np.int64),
+            n_samples=manifest["n_samples"],
+            in_sample=manifest["in_sample"],
+            populations=manifest["populations"] and Populations(**manifest["populations"]),
+        )
 
     def save(
         self,
@@ -111,7 +203,7 @@ class LDPanel:
     ) -> "LDPanel":
         """Write the LD, but no genotypes, to a folder, and return the saved panel.
 
-        A run that was killed resumes where it stopped.
+        A run that was killed resumes where it stopped, and a damaged copy is mended.
 
         Parameters
         ----------
@@ -126,13 +218,18 @@ class LDPanel:
             Cores to use.
         """
         reach = self._reach(check_number(band, "band", ends="[)"))
+        _check_width(int(np.max(self.edges[1:] - reach[self.edges[:-1]])), "Use a narrower band.")
+        unchanged = self.path is not None and np.array_equal(reach, self.source.reach)
+        own = self.source.fingerprint
         description = {
-            "fingerprint": fingerprint(self.source.fingerprint, reach),
-            "n_samples": self.n_samples,
+            "fingerprint": own if unchanged else fingerprint(own, reach),
+            "n_samples": None if self.n_samples is None else int(self.n_samples),
             "in_sample": bool(self.in_sample),
             "edges": self.edges.tolist(),
+            "populations": self.populations and asdict(self.populations),
+            "knockoffs": [(block, k.n_knockoffs) for block, k in self.source.knockoffs.items()],
         }
-        folder = Path(path).resolve()
+        folder = Path(path).expanduser().resolve()
         write_panel(
             folder,
             self.source,
@@ -151,15 +248,25 @@ class LDPanel:
 
     def window(self, indices: Indices) -> LDWindow:
         """A handle, cheap to send to a worker, on the LD of these increasing rows."""
-        indices = np.asarray(indices, np.int64)
-        inside = len(indices) == 0 or 0 <= indices[0] <= indices[-1] < len(self.variants)
-        if not inside or (np.diff(indices) <= 0).any():
+        rows = np.asarray(indices)
+        whole = rows.ndim == 1 and (rows.dtype.kind in "iu" or len(rows) == 0)
+        inside = whole and (len(rows) == 0 or 0 <= rows[0] <= rows[-1] < self.edges[-1])
+        if not inside or (rows[1:] <= rows[:-1]).any():
             raise InputError("LD is read for increasing row numbers of panel.variants.")
-        return self.source.window(indices)
+        return self.source.window(rows.astype(np.int64))
 
     def ld(self, indices: Indices) -> Floats:
-        """The correlation matrix of these increasing rows of ``variants``."""
-        return self.window(indices).matrix(np.float64)
+        """The correlation matrix of these increasing rows of ``variants``.
+
+        A pair whose LD a saved or imported panel does not hold is 0: see :meth:`covered`.
+        """
+        window = self.window(indices)
+        _check_width(len(indices), "Ask for fewer at a time.")
+        return window.matrix(np.float64)
+
+    def imported_knockoffs(self, block: int) -> ImportedKnockoffs | None:
+        """A handle on the knockoff matrices that came with a block's LD, if any did."""
+        return self.source.knockoffs.get(block)
 
     def covered(self, indices: Indices, core: slice) -> slice:
         """The widest part of ``indices`` around ``indices[core]`` whose LD is all held.
@@ -213,17 +320,25 @@ class LDPanel:
         return self
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return super().__reduce_ex__(protocol) if self.path is None else (self.open, (self.path,))
+        if self.path is None:
+            return super().__reduce_ex__(protocol)
+        return _open_again, (self.path, self.fingerprint)
 
     def __repr__(self) -> str:
         genomes = "exact LD" if self.n_samples is None else f"{self.n_samples:,} genomes"
         return f"LDPanel({len(self.variants):,} variants, {len(self.blocks):,} blocks, {genomes})"
 
 
-def find_edges(
-    variants: pd.DataFrame, source: LDSource, blocks: FilePath, n_jobs: int | None
-) -> Indices:
-    """The first row of each block, then the number of rows."""
-    if blocks == "auto":
-        return weakest_edges(variants, source, n_jobs)
-    return edges_from_intervals(variants, read_block_boundaries(blocks))
+def _check_width(size: int, remedy: str) -> None:
+    if size > MAX_WINDOW_SIZE:
+        raise InputError(
+            f"This needs the LD of {size:,} variants at once; the limit is {MAX_WINDOW_SIZE:,}. "
+            + remedy
+        )
+
+
+def _open_again(path: Path, expected: str) -> LDPanel:
+    panel = LDPanel.open(path)
+    if panel.fingerprint != expected:
+        raise InputError(f"{path} now holds another panel than the one that was pickled.")
+    return panel

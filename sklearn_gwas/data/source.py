@@ -2,9 +2,9 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import DTypeLike
 
 from sklearn_gwas.core.arrays import Floats, Indices
+from sklearn_gwas.io.knockoff_files import ImportedKnockoffs
 
 
 class LDWindow(ABC):
@@ -31,10 +32,12 @@ class LDSource(ABC):
 
     ``fingerprint`` changes whenever the LD does. ``reach[i]`` is the first variant whose LD with
     variant ``i`` is held, and never falls with ``i``; it is None where any pair can be computed.
+    ``knockoffs`` holds, by block, the knockoff matrices that came with the LD.
     """
 
     fingerprint: str
     reach: Indices | None = None
+    knockoffs: Mapping[int, ImportedKnockoffs] = MappingProxyType({})
 
     @abstractmethod
     def window(self, indices: Indices) -> LDWindow:
@@ -54,11 +57,6 @@ def fingerprint(*parts: Any) -> str:
         if is_array:
             digest.update(np.ascontiguousarray(part).data)
     return digest.hexdigest()[:32]
-
-
-def file_stamps(files: Iterable[Path]) -> list[tuple[Path, int, int]]:
-    """What stands for the content of large files in a fingerprint."""
-    return [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
 
 
 def genome_order(variants: pd.DataFrame) -> Indices:

@@ -1,14 +1,13 @@
-"""The saved panel: its layout on disk, reading it, and writing it so that a kill loses nothing.
+"""The saved panel: its layout on disk, and reading it.
 
 ``ld.npy`` holds one row after another. Row ``i`` is the LD of variant ``i`` with the variants from
-``reach[i]`` up to ``i - 1``, then a checksum in place of the diagonal.
+``reach[i]`` up to ``i - 1``, then a checksum in place of the diagonal. The checksum includes the
+row's number and the panel's fingerprint, so no other panel's rows can pass for it.
 """
 
 import json
 import mmap
-import shutil
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -19,18 +18,30 @@ from numpy.typing import DTypeLike
 from sklearn_gwas.core.arrays import Floats, Indices
 from sklearn_gwas.core.errors import InputError
 from sklearn_gwas.core.jit import kernel
-from sklearn_gwas.core.runner import run_blocks
-from sklearn_gwas.data.source import LDSource, LDWindow
-from sklearn_gwas.io.atomic import exclusive
+from sklearn_gwas.data.source import LDSource, LDWindow, fingerprint
+from sklearn_gwas.io.knockoff_files import ImportedKnockoffs
 
 FORMAT = "sklearn-gwas-panel"
 FORMAT_VERSION = 1
-MANIFEST = "panel.json"
-_HEADER_BYTES = 128
+MANIFEST, LD, VARIANTS, KNOCKOFFS = "panel.json", "ld.npy", "variants.parquet", "knockoffs"
+DRAFT = "unfinished-panel"
+HEADER_BYTES = 128
 
 
-def _row_offsets(reach: Indices) -> Indices:
-    return np.concatenate([[0], np.cumsum(np.arange(len(reach)) - reach + 1)])
+def row_offsets(reach: Indices) -> Indices:
+    """Where each row of ``ld.npy`` starts, then its length."""
+    return np.concatenate([[0], np.cumsum(np.arange(1, len(reach) + 1) - reach)])
+
+
+def salt_of(description: dict[str, Any]) -> int:
+    """The number from which a panel's checksums start."""
+    return int(description["fingerprint"][:7], 16) + 1
+
+
+def manifest_text(description: dict[str, Any]) -> str:
+    """The content of ``panel.json``."""
+    content = {"format": FORMAT, "format_version": FORMAT_VERSION, **description}
+    return json.dumps(content | {"checksum": fingerprint(json.dumps(content))})
 
 
 def _damaged(folder: Path, cause: object) -> InputError:
@@ -38,61 +49,84 @@ def _damaged(folder: Path, cause: object) -> InputError:
 
 
 @kernel
-def _checksum(words: Indices) -> int:
-    total = len(words) + 1  # never 0 for a row of zeros, as a hole in a file would give
+def checksum(words: Indices, salt: int) -> int:
+    """A row's checksum."""
+    total = salt
     for k in range(len(words)):
         total += words[k]
     return total & 0xFFFFFFFF
 
 
 @kernel
-def _pack_rows(ld: Floats, first_row: int, reach: Indices, out: Floats, words: Indices) -> None:
-    at = 0
-    for k in range(len(reach)):
-        row = ld[first_row + k, reach[k] : first_row + k]
-        for j in range(len(row)):
-            out[at + j] = row[j]
-        words[at + len(row)] = _checksum(words[at : at + len(row)])
-        at += len(row) + 1
-
-
-@kernel
 def _unpack_rows(
-    values: Floats, words: Indices, indices: Indices, reach: Indices, offsets: Indices, out: Floats
+    values: Floats,
+    words: Indices,
+    indices: Indices,
+    reach: Indices,
+    offsets: Indices,
+    salt: int,
+    out: Floats,
 ) -> bool:
-    low = 0
-    for a in range(len(indices)):
+    p, low = len(indices), 0
+    for a in range(p):
         start, stop = offsets[a], offsets[a] + indices[a] - reach[a]
-        if _checksum(words[start:stop]) != words[stop]:
+        if checksum(words[start:stop], salt + indices[a]) != words[stop]:
             return False
         while indices[low] < reach[a]:
             low += 1
-        for b in range(low, a):
-            out[a, b] = out[b, a] = values[start + indices[b] - reach[a]]
+        row, target, wanted = values[start:stop], out[a, low:a], indices[low:a]
+        if indices[a] - indices[low] == a - low:
+            row = row[indices[low] - reach[a] :]
+            for b in range(len(target)):
+                target[b] = row[b]
+        else:
+            first = reach[a]
+            for b in range(len(target)):
+                target[b] = row[np.uint64(wanted[b] - first)]
+        out[a, :low] = 0
         out[a, a] = 1
+    # Mirrored in strips whose rows stay in the processor's cache. Unsigned indices skip a test.
+    for strip in range(0, p, 64):
+        end = min(strip + 64, p)
+        for b in range(end):
+            for a in range(max(strip, b + 1), end):
+                out[np.uint64(b), np.uint64(a)] = out[np.uint64(a), np.uint64(b)]
     return True
 
 
 @dataclass(frozen=True)
 class _StoredWindow(LDWindow):
     folder: Path
+    salt: int
     indices: Indices
     reach: Indices
     offsets: Indices
 
     def matrix(self, dtype: DTypeLike = np.float32) -> Floats:
-        ld = np.zeros((len(self.indices),) * 2, np.float32)
-        if len(ld):
-            # Mapped for one window only, so that the pages do not pile up in this process.
-            with (self.folder / "ld.npy").open("rb") as file:
-                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            values = np.frombuffer(mapped, "<f4", offset=_HEADER_BYTES)
-            if len(values) <= self.offsets[-1] + self.indices[-1] - self.reach[-1]:
-                raise _damaged(self.folder, "ld.npy is truncated")
-            words = values.view("<u4")
-            if not _unpack_rows(values, words, self.indices, self.reach, self.offsets, ld):
-                raise _damaged(self.folder, "ld.npy fails its checksum")
+        ld = np.empty((len(self.indices),) * 2, np.float32)
+        if len(ld) and not self._fill(ld):
+            raise InputError(
+                f"The LD in {self.folder} is damaged, or was replaced while in use. "
+                "Open the panel again; if that does not help, copy or build it again."
+            )
         return ld.astype(dtype, copy=False)
+
+    def _fill(self, ld: Floats) -> bool:
+        try:
+            # Mapped for one window only, so that the pages do not pile up in this process.
+            with (self.folder / LD).open("rb", buffering=0) as file:
+                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            values = np.frombuffer(mapped, "<f4", offset=HEADER_BYTES)
+        except OSError as error:
+            raise InputError(
+                f"{self.folder / LD} cannot be read ({error.strerror}). The panel must stay at "
+                "this path while in use, also for the workers of a cluster."
+            ) from error
+        except ValueError:
+            return False
+        return len(values) > self.offsets[-1] + self.indices[-1] - self.reach[-1] and _unpack_rows(
+            values, values.view("<u4"), self.indices, self.reach, self.offsets, self.salt, ld
+        )
 
 
 class StoredSource(LDSource):
@@ -100,25 +134,37 @@ class StoredSource(LDSource):
 
     reach: Indices
 
-    def __init__(self, folder: Path, reach: Indices, fingerprint: str) -> None:
-        self.folder, self.reach, self.fingerprint = folder, reach, fingerprint
-        self._offsets = _row_offsets(reach)
-        if (folder / "ld.npy").stat().st_size != _HEADER_BYTES + 4 * self._offsets[-1]:
-            raise _damaged(folder, "ld.npy is truncated")
+    def __init__(self, folder: Path, reach: Indices, manifest: dict[str, Any]) -> None:
+        self.folder, self.reach, self.fingerprint = folder, reach, manifest["fingerprint"]
+        self._offsets, self._salt = row_offsets(reach), salt_of(manifest)
+        if (folder / LD).stat().st_size != HEADER_BYTES + 4 * self._offsets[-1]:
+            raise _damaged(folder, f"{LD} is truncated")
+        self.knockoffs = {
+            block: ImportedKnockoffs(folder / KNOCKOFFS / f"{block}.npz", None, copies)
+            for block, copies in manifest["knockoffs"]
+        }
 
     def window(self, indices: Indices) -> LDWindow:
-        return _StoredWindow(self.folder, indices, self.reach[indices], self._offsets[indices])
+        reach, offsets = self.reach[indices], self._offsets[indices]
+        return _StoredWindow(self.folder, self._salt, indices, reach, offsets)
 
 
-def read_manifest(folder: Path) -> dict[str, Any]:
-    """The description of a saved panel, if this release can read it."""
+def is_panel_folder(path: Path) -> bool:
+    """Whether this is a saved panel, or what is left of one."""
+    return any((path / name).exists() for name in (MANIFEST, VARIANTS, DRAFT))
+
+
+def _read_manifest(folder: Path) -> dict[str, Any]:
     if not (folder / MANIFEST).is_file():
-        unfinished = _draft_of(folder).exists()
-        raise InputError(
-            f"The panel {folder} was not finished: run the same command again to resume it."
-            if unfinished
-            else f"{folder} is not a saved panel: it has no {MANIFEST}."
-        )
+        if (folder / DRAFT).exists():
+            raise InputError(
+                f"The panel {folder} is not finished. If its build has stopped, run the same "
+                "command again to resume it."
+            )
+        if is_panel_folder(folder):
+            raise _damaged(folder, f"{MANIFEST} is missing")
+        finding = f"is not a saved panel: it has no {MANIFEST}"
+        raise InputError(f"{folder} {finding if folder.exists() else 'does not exist'}.")
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         version = int(manifest["format_version"])
@@ -129,106 +175,33 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             f"The panel {folder} has format version {version}, and this release reads up to "
             f"{FORMAT_VERSION}. Install a newer sklearn_gwas."
         )
+    if manifest.pop("checksum", None) != fingerprint(json.dumps(manifest)):
+        raise _damaged(folder, f"{MANIFEST} fails its checksum")
     return manifest
 
 
-def read_panel(folder: Path) -> tuple[StoredSource, pd.DataFrame, Indices, dict[str, Any]]:
-    """The source, variants, block edges and sample description of a saved panel."""
+def read_panel(folder: Path) -> tuple[StoredSource, pd.DataFrame, dict[str, Any]]:
+    """The source, variants and description of a saved panel."""
     import pyarrow.parquet as parquet
 
-    manifest = read_manifest(folder)
     try:
-        file = parquet.ParquetFile(folder / "variants.parquet", page_checksum_verification=True)
-        variants = file.read().to_pandas()
-        reach = variants.pop("reach").to_numpy(np.int64)
-        edges = np.array(manifest["edges"], np.int64)
-        rows = np.arange(len(reach))
+        manifest = _read_manifest(folder)
+        with parquet.ParquetFile(folder / VARIANTS, page_checksum_verification=True) as file:
+            table = file.read(use_threads=False)
+        if table.schema.metadata[b"panel"].decode() != manifest["fingerprint"]:
+            raise ValueError(f"{VARIANTS} belongs to another panel")
+        reach = table["reach"].to_numpy()
+        # The kernel trusts these, so a forged panel must not get past.
+        edges, rows = np.array(manifest["edges"], np.int64), np.arange(len(reach))
         ordered = (np.diff(reach) >= 0).all() and (np.diff(edges) > 0).all()
-        if not (
-            ordered and (reach <= rows).all() and (reach[0], *edges[[0, -1]]) == (0, 0, len(rows))
-        ):
+        ends = (reach[0], edges[0], edges[-1]) == (0, 0, len(rows))
+        if not (ordered and ends and reach.dtype == np.int64 and (reach <= rows).all()):
             raise ValueError("its tables disagree")
-        samples = {key: manifest[key] for key in ("n_samples", "in_sample")}
-        return StoredSource(folder, reach, manifest["fingerprint"]), variants, edges, samples
+        variants = table.drop_columns("reach").to_pandas(use_threads=False, split_blocks=True)
+        return StoredSource(folder, reach, manifest), variants, manifest
     except InputError:
         raise
+    except PermissionError as error:
+        raise InputError(f"The panel {folder} cannot be read: check its permissions.") from error
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise _damaged(folder, error) from error
-
-
-def _draft_of(folder: Path) -> Path:
-    return folder.with_name(f"{folder.name}.partial")
-
-
-def _packed_rows(task: tuple[LDWindow, int, Indices]) -> Floats:
-    window, first_row, reach = task
-    out = np.empty(int(np.sum(first_row + np.arange(len(reach)) - reach + 1)), np.float32)
-    _pack_rows(window.matrix(), first_row, reach, out, out.view(np.uint32))
-    return out
-
-
-def _append_ld(
-    path: Path, source: LDSource, reach: Indices, edges: Indices, n_jobs: int | None
-) -> None:
-    """Write the rows that an earlier, killed run has not written."""
-    offsets = _row_offsets(reach)
-    written = (path.stat().st_size - _HEADER_BYTES) // 4 if path.exists() else 0
-    spans = [(a, b) for a, b in pairwise(edges) if offsets[b] > written]
-    tasks = (
-        (source.window(np.arange(reach[a], b)), a - reach[a], reach[a:b] - reach[a])
-        for a, b in spans
-    )
-    path.touch()
-    with path.open("r+b") as file:
-        header = {"descr": "<f4", "fortran_order": False, "shape": (int(offsets[-1]),)}
-        np.lib.format.write_array_header_1_0(file, header)
-        file.seek(_HEADER_BYTES + 4 * int(offsets[spans[0][0] if spans else -1]))
-        for rows in run_blocks(
-            _packed_rows, tasks, n_jobs=n_jobs, description="Saving LD", total=len(spans)
-        ):
-            file.write(rows.data)
-
-
-def write_panel(
-    folder: Path,
-    source: LDSource,
-    variants: pd.DataFrame,
-    reach: Indices,
-    description: dict[str, Any],
-    *,
-    overwrite: bool,
-    n_jobs: int | None,
-) -> None:
-    """Build the panel beside ``folder``, resuming a draft of the same panel, then move it in."""
-    manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, **description}
-    text = json.dumps(manifest)
-    draft = _draft_of(folder)
-    with exclusive(folder):
-        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            if not (folder / MANIFEST).is_file():
-                raise InputError(f"{folder} exists and is not a panel. Choose another path.")
-            if not overwrite:
-                if (folder / MANIFEST).read_text() != text:
-                    raise InputError(
-                        f"{folder} holds another panel. Choose another path, or ask to "
-                        "overwrite it (overwrite=True, --overwrite)."
-                    )
-                read_panel(folder)
-                return
-        # Under this name the manifest marks a draft, which therefore never opens as a panel.
-        plan = draft / "unfinished.json"
-        if plan.is_file() and plan.read_text() != text:
-            (draft / "ld.npy").unlink(missing_ok=True)
-        draft.mkdir(exist_ok=True)
-        plan.write_text(text)
-        _append_ld(draft / "ld.npy", source, reach, np.array(manifest["edges"]), n_jobs)
-        variants.assign(reach=reach).to_parquet(
-            draft / "variants.parquet", index=False, write_page_checksum=True
-        )
-        folder.mkdir(exist_ok=True)
-        (folder / MANIFEST).unlink(missing_ok=True)
-        shutil.rmtree(folder / "cache", ignore_errors=True)
-        for name in ("ld.npy", "variants.parquet"):
-            shutil.move(draft / name, folder / name)
-        shutil.move(plan, folder / MANIFEST)
-        draft.rmdir()

@@ -1,10 +1,12 @@
 """What every genotype format is opened as."""
 
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
+from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ import pandas as pd
 from sklearn_gwas.core.arrays import Floats, Indices
 from sklearn_gwas.core.errors import InputError
 from sklearn_gwas.io.cells import allele_name, rename_cells
+from sklearn_gwas.io.filesets import stamp
 from sklearn_gwas.io.tables import normalise_chrom
 
 _CALLS_PER_READ = 2**22
@@ -64,7 +67,15 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, RuntimeError, ValueError, LookupError, EOFError) as error:
+    except (
+        OSError,
+        RuntimeError,
+        ValueError,
+        LookupError,
+        EOFError,
+        BadZipFile,
+        zlib.error,
+    ) as error:
         raise InputError(
             f"{path} cannot be read ({str(error).strip()}). It may be truncated or damaged: "
             "download or copy it again."
@@ -76,18 +87,14 @@ class FileReader:
 
     def __init__(self, path: Path, n_people: int) -> None:
         self.path, self.n_people = path, n_people
-        self.stamp = self._stamp()
-
-    def _stamp(self) -> tuple[int, int]:
-        status = self.path.stat()
-        return status.st_size, status.st_mtime_ns
+        self.stamp = stamp(path)
 
     def decode(self, rows: Indices) -> Floats:
         """The dosages of everyone at a few ``rows``."""
         raise NotImplementedError
 
     def read(self, rows: Indices, people: Indices) -> Floats:
-        if not self.path.exists() or self._stamp() != self.stamp:
+        if not self.path.exists() or stamp(self.path) != self.stamp:
             raise InputError(
                 f"{self.path} has changed or moved since it was opened. Open it again."
             )

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 
 from sklearn_gwas.core.arrays import FilePath
+from sklearn_gwas.core.errors import InputError
 
 FileSet = FilePath | Iterable[FilePath]
 
@@ -14,6 +15,14 @@ FileSet = FilePath | Iterable[FilePath]
 def as_paths(paths: FileSet) -> list[Path]:
     """One path or several, as a list."""
     return [Path(p).expanduser() for p in ([paths] if isinstance(paths, str | PathLike) else paths)]
+
+
+def stamp(path: Path) -> tuple[int, int]:
+    """What stands for the content of a large file: its size and when it was written."""
+    if not path.is_file():
+        raise InputError(f"{path} does not exist.")
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
 
 
 def suffix_of(path: Path, suffixes: Iterable[str]) -> str | None:

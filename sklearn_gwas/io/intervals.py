@@ -8,7 +8,7 @@ from sklearn_gwas.io.tables import normalise_chrom, read_table
 
 
 def read_block_boundaries(path: FilePath) -> pd.DataFrame:
-    """``chrom, start, end`` from the first three columns. An unknown boundary is NaN."""
+    """``chrom, start, end`` from the first three columns. Blocks join at an unknown boundary."""
     table = read_table(path, header=False)
     if table.shape[1] < 3:
         raise InputError(f"{path} needs three columns: chromosome, start and end.")
@@ -23,4 +23,6 @@ def read_block_boundaries(path: FilePath) -> pd.DataFrame:
         raise InputError(
             f"The second and third columns of {path} must be each block's start and end."
         )
-    return blocks
+    by_chromosome = blocks.groupby("chrom")
+    start, end = by_chromosome["start"].ffill(), by_chromosome["end"].bfill()
+    return blocks.assign(start=start, end=end).dropna()
