@@ -1,1 +1,1 @@
-"""Fine-mapping: one single-effects engine, SparsePro, SuSiE, annotations and credible sets."""
+"""One single-effects engine, SparsePro, SuSiE, credible sets and annotation enrichment."""

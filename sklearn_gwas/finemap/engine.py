@@ -4,9 +4,11 @@ Everything is on the z scale: z ~ N(Σb, Σ), where b is a sum of effects that e
 variant and have a normal prior.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from sklearn_gwas.core.arrays import Floats, Indices
 from sklearn_gwas.core.checks import check_count, check_number
@@ -15,6 +17,7 @@ from sklearn_gwas.finemap.ld import DenseLD, LDOperator
 from sklearn_gwas.finemap.single_effect import best_shrinkage, update_effect
 
 _SMALLEST_PRIOR = 1e-12
+_LARGEST_ELBO = 1e12  # only z-scores that no valid LD allows get this far
 
 
 @dataclass(frozen=True)
@@ -50,9 +53,19 @@ class SingleEffects:
         return np.flatnonzero(self.shrinkage.any(axis=1))
 
     @property
+    def diverged(self) -> bool:
+        """Whether the effects grew without bound, as they can when z contradicts the LD."""
+        return not self.elbo[-1] < _LARGEST_ELBO
+
+    @property
     def conditional_means(self) -> Floats:
         """The size of each effect, were it on each variant."""
         return self.shrinkage * self.residuals
+
+    @property
+    def effect_means(self) -> Floats:
+        """The posterior mean of each effect at each variant."""
+        return self.inclusion * self.conditional_means
 
     @property
     def log_bayes_factors(self) -> Floats:
@@ -67,13 +80,26 @@ class SingleEffects:
     @property
     def mean(self) -> Floats:
         """The posterior mean of b."""
-        return (self.inclusion * self.conditional_means).sum(axis=0)
+        return self.effect_means.sum(axis=0)
 
     def covariance_parts(self) -> tuple[Floats, Floats]:
         """``(diagonal, means)``: the posterior covariance of b is diag(diagonal) − meansᵀ·means."""
         sizes = self.conditional_means
         diagonal = (self.inclusion * (sizes**2 + self.shrinkage)).sum(axis=0)
         return diagonal, (self.inclusion * sizes)[self.active]
+
+    def part(
+        self, effects: Indices | slice, span: slice = slice(None), dtype: DTypeLike = np.float64
+    ) -> Self:
+        """A copy with only these effects and this span of the variants."""
+        shared = self.shrinkage.shape[1] == 1
+        return replace(
+            self,
+            inclusion=self.inclusion[effects, span].astype(dtype),
+            residuals=self.residuals[effects, span].astype(dtype),
+            shrinkage=self.shrinkage[effects, slice(None) if shared else span].copy(),
+            effect_log_bayes_factors=self.effect_log_bayes_factors[effects],
+        )
 
 
 def fit_single_effects(
@@ -83,6 +109,7 @@ def fit_single_effects(
     *,
     prior_variances: Floats | None = None,
     prior_weights: Floats | None = None,
+    start: Floats | None = None,
     tol: float = 1e-3,
     max_iter: int = 100,
 ) -> SingleEffects:
@@ -100,6 +127,8 @@ def fit_single_effects(
         Fixed prior variances, as in SparsePro. By default each is estimated, as in SuSiE.
     prior_weights : array of shape (p,), optional
         Proportional to each variant's prior probability.
+    start : array of shape (n_effects, p), optional
+        The mean of each effect to start from; by default 0.
     tol : float, default=1e-3
         Stop when a sweep raises the ELBO by less.
     max_iter : int, default=100
@@ -116,12 +145,14 @@ def fit_single_effects(
     check_count(n_effects, "n_effects")
     check_number(tol, "tol")
     state = _Sweeps(z, ld, n_effects, prior_variances, _prior(prior_weights, len(z)), tol)
+    if start is not None:
+        state.resume(start)
     elbo = [-np.inf]
     converged = False
     for _ in range(check_count(max_iter, "max_iter")):
         elbo.append(state.sweep())
         converged = elbo[-1] - elbo[-2] < tol
-        if converged:
+        if converged or not elbo[-1] < _LARGEST_ELBO:
             break
     return SingleEffects(
         state.inclusion,
@@ -171,6 +202,16 @@ class _Sweeps:
         self.own_terms = np.zeros(n_effects)
         self.unexplained = z.copy()
 
+    def resume(self, means: Floats) -> None:
+        """Take over the mean effects of another fit."""
+        if np.shape(means) != self.effects.shape:
+            raise InputError("start needs a row for each effect and a column for each variant.")
+        self.effects[:] = means
+        for k in np.flatnonzero(self.effects.any(axis=1)):
+            if self.estimates_variances:
+                self.shrinkage[k] = 0.5  # any value but 0 marks the effect as active
+            self._apply(k)
+
     def sweep(self) -> float:
         """Update every effect once, and return the ELBO."""
         nothing_left = False
@@ -198,8 +239,12 @@ class _Sweeps:
             effect,
         )
         self.own_terms[k] = self.evidence[k] + (self.z - residual) @ effect
+        self._apply(k)
+
+    def _apply(self, k: int) -> None:
         if len(self.effects) == 1:
             return
+        effect, shrinkage = self.effects[k], self.shrinkage[k]
         change = effect - self.applied[k]
         rows = np.flatnonzero(np.abs(change) > (self.slack if shrinkage[0] else 0))
         if len(rows):
