@@ -9,6 +9,10 @@ _EXPORTS = {
     "io.sumstats": ["read_sumstats"],
     "data.panel": ["LDPanel"],
     "data.summary": ["SummaryData"],
+    "finemap.enrichment": ["enrichment_table"],
+    "finemap.sparsepro": ["SparsePro"],
+    "finemap.susie": ["SuSiE"],
+    "io.annotations": ["read_annotations"],
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_HOME)
