@@ -246,7 +246,7 @@ def _assess(panel: "LDPanel", panel_index: Indices, study_eaf: Any) -> tuple[lis
 def _frequency_errors(
     populations: Populations, panel: "LDPanel", panel_index: Indices, study_eaf: Any
 ) -> Floats | None:
-    """The mean squared gap to the study's minor allele frequencies: each group's, then the pool's."""
+    """The mean squared gap to the study's minor allele frequencies: by group, then the pool's."""
     study = np.full(len(panel.variants), np.nan)
     if study_eaf is not None:
         study[np.asarray(panel_index)] = np.asarray(study_eaf, float)

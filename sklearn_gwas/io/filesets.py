@@ -11,6 +11,8 @@ from sklearn_gwas.core.errors import InputError
 
 FileSet = FilePath | Iterable[FilePath]
 
+BED_MAGIC = b"\x6c\x1b\x01"
+
 
 def as_paths(paths: FileSet) -> list[Path]:
     """One path or several, as a list."""
@@ -30,6 +32,14 @@ def suffix_of(path: Path, suffixes: Iterable[str]) -> str | None:
     return next((suffix for suffix in suffixes if path.name.lower().endswith(suffix)), None)
 
 
+def _holds_intervals(path: Path) -> bool:
+    """A ``.bed`` file of blocks or genes may lie beside the genotypes or the LD."""
+    if path.suffix != ".bed" or path.with_suffix(".bim").exists():
+        return False
+    with path.open("rb") as file:
+        return file.read(2) != BED_MAGIC[:2]
+
+
 def find_files(path: Path, suffixes: Sequence[str]) -> list[Path]:
     """The files with the first of ``suffixes`` that ``path`` stands for, in natural order."""
     if path.is_file() and suffix_of(path, suffixes):
@@ -42,6 +52,6 @@ def find_files(path: Path, suffixes: Sequence[str]) -> list[Path]:
         found = [Path(name) for end in ("", *suffixes) for name in glob.glob(pattern + end)]  # noqa: PTH207
     for suffix in suffixes:
         files = {file.absolute() for file in found if suffix_of(file, [suffix]) and file.is_file()}
-        if files := {file for file in files if not file.name.startswith(".")}:
+        if files := {f for f in files if not f.name.startswith(".") and not _holds_intervals(f)}:
             return sorted(files, key=lambda f: re.sub(r"\d+", lambda m: m[0].zfill(12), str(f)))
     return []

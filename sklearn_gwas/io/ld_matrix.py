@@ -70,7 +70,7 @@ def triangle_offsets(size: int) -> Indices:
 
 
 def read_matrix_variants(source: FilePath | pd.DataFrame, frequency: str = "AF") -> pd.DataFrame:
-    """A table with a header that describes a matrix's rows. The LD counts its first allele or ALT."""
+    """A table with a header, of a matrix's rows. The LD counts its first allele or ALT."""
     known = [key for keys in _COLUMNS.values() for key in keys]
     if isinstance(source, pd.DataFrame):
         name, table = "variants", source.reset_index(drop=True)

@@ -28,14 +28,14 @@ _MOST_HOLES = 0.001  # PLINK leaves out the odd pair that nobody has both calls 
 def squared_error(path: Path) -> InputError:
     """The refusal of r², which has lost the signs."""
     return InputError(
-        f"{path} holds r², which has no signs. Use --r with PLINK 1.9, or --r-unphased with PLINK 2."
+        f"{path} holds r², which has no signs. Use --r in PLINK 1.9, or --r-unphased in PLINK 2."
     )
 
 
 def _size_error(path: Path, size: int, finding: str) -> InputError:
     return InputError(
         f"{path} is not a matrix of the {size:,} variants listed for it: {finding}. It is "
-        "truncated, or holds other variants; with PLINK, add --make-just-bim to list the right ones."
+        "truncated, or holds other variants; PLINK's --make-just-bim lists the right ones."
     )
 
 
@@ -97,7 +97,7 @@ def load_binary(path: Path, stamp: Any, size: int) -> LowerRows:
 
 @dataclass(frozen=True)
 class Pairs(LowerRows):
-    """A band from a table of pairs. ``sites`` has ``chrom, pos, variant_id``, and any ``counted``."""
+    """A band from a table of pairs. ``sites`` has ``chrom, pos, variant_id``, any ``counted``."""
 
     sites: Any = None
 

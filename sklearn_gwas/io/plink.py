@@ -15,11 +15,11 @@ from sklearn_gwas.core.errors import InputError, import_extra
 from sklearn_gwas.core.jit import kernel
 from sklearn_gwas.io.cells import to_numbers
 from sklearn_gwas.io.dosages import FileReader, Genotypes, reading, variant_table
+from sklearn_gwas.io.filesets import BED_MAGIC
 from sklearn_gwas.io.layout import find_layout, header_key
 from sklearn_gwas.io.people import read_people
 from sklearn_gwas.io.tables import read_batches, read_table
 
-_BED_MAGIC = b"\x6c\x1b\x01"
 # The four calls in each value of a byte, as counts of allele 1.
 _BED_CALLS = np.array([2, np.nan, 1, 0], np.float32)[np.arange(256)[:, None] >> [0, 2, 4, 6] & 3]
 _PVAR_COLUMNS = ("ID", "CHROM", "POS", "ALT", "REF")
@@ -88,7 +88,7 @@ def open_bed(bed: Path) -> Genotypes:
     """PLINK 1 genotypes."""
     bim, fam = _beside(bed, ".bim"), _beside(bed, ".fam")
     with reading(bed), bed.open("rb") as file:
-        if file.read(3) != _BED_MAGIC:
+        if file.read(3) != BED_MAGIC:
             raise InputError(
                 f"{bed} does not start as PLINK's genotypes do. If it comes from a very old PLINK, "
                 "write it again with plink --make-bed."

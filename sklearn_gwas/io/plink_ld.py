@@ -139,10 +139,10 @@ def _signs(path: Path, variants: pd.DataFrame, log: _Log, table: Path | None, pr
     if options and not recoded and autosomal and variants["eaf"].notna().all():
         return np.where(variants["eaf"] > 0.5, -1, 1)
     raise InputError(
-        f"Nothing shows which allele {path} counts: by default PLINK counts the minor one, whatever "
-        "the table of variants lists. Run it again with --keep-allele-order --make-just-bim (PLINK "
-        "1.9) or ref-based (PLINK 2), and keep its .log file beside the matrix. If that was done, "
-        "say so (alleles_as_listed=True, --alleles-as-listed)."
+        f"Nothing shows which allele {path} counts: by default PLINK counts the minor one, "
+        "whatever the table of variants lists. Run it again with --keep-allele-order "
+        "--make-just-bim (PLINK 1.9) or ref-based (PLINK 2), and keep its .log file beside the "
+        "matrix. If that was done, say so (alleles_as_listed=True, --alleles-as-listed)."
     )
 
 
