@@ -7,6 +7,7 @@ from typing import Any
 _EXPORTS = {
     "core.errors": ["DataWarning", "InputError", "LDMismatchError"],
     "io.sumstats": ["read_sumstats"],
+    "data.meta": ["MetaAnalysis", "meta_analyze"],
     "data.panel": ["LDPanel"],
     "data.summary": ["SummaryData"],
     "finemap.enrichment": ["enrichment_table"],
