@@ -110,7 +110,7 @@ def series_numbers(series: pd.Series) -> Floats:
 
 def whole_numbers(values: Floats) -> Any:
     """Floats as integers, nullable only if some are missing."""
-    missing = ~(np.abs(values) < 2**62)
+    missing = ~((values < 2**62) & (values > -(2**62)))
     if not missing.any():
         return values.astype(np.int64)
     return pd.arrays.IntegerArray(np.where(missing, 0, values).astype(np.int64), missing)

@@ -12,10 +12,12 @@ from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import islice
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from isal import igzip, isal_zlib
 
 from sklearn_gwas.core.arrays import FilePath
 from sklearn_gwas.core.errors import InputError
@@ -26,6 +28,7 @@ _SEPARATORS = ("\t", ";", ",", " ", "|")  # in order of preference; " " is any r
 _SAMPLE_LINES = 400
 _MAX_TITLE_LINES = 100
 _MAX_COMMENT_LINES = 200_000
+_DAMAGE = (OSError, EOFError, zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _NUMBER = re.compile(r"[+\-−]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -45,7 +48,7 @@ class Layout:
 
 def header_key(name: object) -> str:
     """A header name without case or punctuation, so that ``P.value`` equals ``p_value``."""
-    return re.sub(r"[\W_]", "", str(name)).upper()
+    return "".join(filter(str.isalnum, str(name))).upper()
 
 
 def is_comment(line: str) -> bool:
@@ -82,7 +85,7 @@ def open_bytes(path: FilePath) -> Iterator[Any]:
             yield stack.enter_context(_decompress(stack.enter_context(path.open("rb")), path))
     except PermissionError as error:
         raise InputError(f"{path} cannot be read: check its permissions.") from error
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+    except _DAMAGE as error:
         raise InputError(
             f"{path} is truncated or damaged ({error}). Download or copy it again."
         ) from error
@@ -90,9 +93,10 @@ def open_bytes(path: FilePath) -> Iterator[Any]:
 
 def _decompress(file: Any, path: Path) -> Any:
     start = file.peek(10)[:10]
-    for magic, codec in ((b"\x1f\x8b", "gzip"), (b"\x28\xb5\x2f\xfd", "zstd")):
-        if start.startswith(magic):
-            return pa.CompressedInputStream(file, codec)
+    if start.startswith(b"\x1f\x8b"):
+        return igzip.open(file)
+    if start.startswith(b"\x28\xb5\x2f\xfd"):
+        return pa.CompressedInputStream(file, "zstd")
     if start.startswith(b"BZh") and start.endswith(b"1AY&SY"):
         return bz2.open(file)
     if start.startswith(b"\xfd7zXZ"):
@@ -150,6 +154,8 @@ def find_layout(
     path: FilePath, *, header: bool | None = True, look_for: Collection[str] = ()
 ) -> Layout:
     """Work out a table's layout from its first lines. The parameters are `read_table`'s."""
+    if not isinstance(path, str | PathLike):
+        raise InputError(f"Expected the path of a file; got a {type(path).__name__}.")
     path = Path(path)
     lines = _first_lines(path)
     filled = [i for i, line in enumerate(lines) if not is_blank(line) and not is_comment(line)]

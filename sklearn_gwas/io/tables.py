@@ -28,7 +28,7 @@ from sklearn_gwas.io.writing import write_table
 
 __all__ = ["header_key", "normalise_chrom", "read_batches", "read_table", "write_table"]
 
-_CHUNK_BYTES = 2**23
+_CHUNK_BYTES = 2**21  # about what the processor's cache holds
 
 
 def read_table(
@@ -112,7 +112,8 @@ def read_batches(
     if layout.decimal == ",":  # 1.234 may be a whole number, which only the caller knows
         numeric = ()
     to_skip, line, n_rows = len(layout.preamble), 1, 0
-    for chunk in _whole_records(read_chunks(layout.path, _CHUNK_BYTES), layout.separator):
+    size = _CHUNK_BYTES * min(1 + len(layout.names) // 100, 16)  # each column has a cost a batch
+    for chunk in _whole_records(read_chunks(layout.path, size), layout.separator):
         if to_skip:
             *skipped, chunk = chunk.split(b"\n", to_skip)
             chunk = chunk if len(skipped) == to_skip else b""

@@ -1,6 +1,6 @@
 """How the alleles of two records of a variant relate, and on which strand they are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ _ENOUGH_VARIANTS = 20  # to show a file's strand
 _STRAYS = 0.001  # the share of variants on the other strand in a file that still has one strand
 
 
-@dataclass
+@dataclass(frozen=True)
 class Pairs:
     """Rows of one table beside targets in another."""
 
@@ -23,9 +23,13 @@ class Pairs:
     indel: Mask
 
     def __getitem__(self, which: Indices | Mask) -> "Pairs":
+        if which.dtype == bool and which.all():
+            return self
         return Pairs(*(values[which] for values in vars(self).values()))
 
     def __add__(self, more: "Pairs") -> "Pairs":
+        if not len(more.row):
+            return self
         return Pairs(
             *map(np.concatenate, zip(vars(self).values(), vars(more).values(), strict=True))
         )
@@ -61,8 +65,10 @@ def compare_alleles(rows: Sites, targets: Sites, row: Indices, target: Indices) 
     )
 
 
-def settle_strands(pairs: Pairs, palindromic: Mask, own: Floats, theirs: Floats) -> Mask:
-    """Turn the A/T and C/G pairs that are on the other strand, and return those left in doubt.
+def settle_strands(
+    pairs: Pairs, palindromic: Mask, own: Floats, theirs: Floats
+) -> tuple[Pairs, Mask]:
+    """Turn the A/T and C/G pairs that are on the other strand, and mark those left in doubt.
 
     ``own`` and ``theirs`` are the frequencies of the row's and the target's effect alleles.
     """
@@ -85,6 +91,4 @@ def settle_strands(pairs: Pairs, palindromic: Mask, own: Floats, theirs: Floats)
     unknown = np.zeros_like(palindromic)
     if contradicted or not one_strand:
         turn, unknown = np.where(clear, opposed, turn), palindromic & ~clear
-    pairs.swapped ^= turn
-    pairs.flipped |= turn
-    return unknown
+    return replace(pairs, swapped=pairs.swapped ^ turn, flipped=pairs.flipped | turn), unknown

@@ -12,16 +12,16 @@ SIGNIFICANT_Z = 5.4513  # p = 5e-8
 _LOCUS_WIDTH = 500_000
 
 
-def refuse_top_hits(z: Floats, n_around: float) -> None:
-    """Refuse variants that were picked by p-value from ``n_around`` in their regions.
+def refuse_top_hits(z: Floats, n_known: float) -> None:
+    """Refuse variants that were picked by p-value from among ``n_known``.
 
-    All variants of a small region can be significant, but then none of the region is missing.
+    All variants of a small panel can be significant, but then none is missing.
     """
-    picked = len(z) < 0.9 * n_around and (len(z) >= 10 or n_around >= 100 * len(z) > 200)
+    picked = len(z) < 0.9 * n_known and (len(z) >= 10 or n_known >= 100 * len(z) > 200)
     if picked and np.mean(np.abs(z) < 1.5) < 0.01:
         raise InputError(
-            f"The summary statistics seem to hold top hits only: the median |z| of their {len(z):,} "
-            f"variants is {np.median(np.abs(z)):.1f}, and the variants without signal between them "
+            f"The summary statistics seem to hold top hits only: the median |z| of their "
+            f"{len(z):,} variants is {np.median(np.abs(z)):.1f}, and those without signal "
             "are missing. Every method needs whole regions. Use the study's full results, not "
             "filtered by p-value."
         )
@@ -35,8 +35,8 @@ def lost_signals(sites: Sites, locus: Indices, z: Floats, reasons: Indices) -> l
     lost = []
     for part in np.split(np.arange(len(strong)), np.flatnonzero(np.diff(where) > _LOCUS_WIDTH) + 1):
         if len(part) and not kept[part].all():
-            unplaced = where[part[0]] == 0
-            best_kept = size[kept].max(initial=0) if unplaced else (size[part] * kept[part]).max()
+            near = slice(None) if where[part[0]] == 0 else part  # no place: it may be near any
+            best_kept = size[near].max(initial=0, where=kept[near])
             top = part[np.argmax(size[part])]
             if size[top] > best_kept + 0.01:
                 lost.append(top)

@@ -11,7 +11,7 @@ from sklearn_gwas.core.arrays import FilePath, Floats, Indices, Mask
 from sklearn_gwas.core.checks import check_number
 from sklearn_gwas.core.errors import InputError
 from sklearn_gwas.data.matching.coverage import lost_signals, refuse_top_hits
-from sklearn_gwas.data.matching.pairing import Pairing, count_within, pair_variants
+from sklearn_gwas.data.matching.pairing import Pairing, pair_variants
 from sklearn_gwas.data.matching.reasons import WORDS, Reason, count_reasons, drop, unusable_rows
 from sklearn_gwas.data.matching.sites import (
     MIN_INFO,
@@ -46,7 +46,8 @@ class Match:
         ``panel_index``; ``swapped``, true where the sign of z was changed; and
         ``strand_unknown``, true for A/T and C/G variants whose sign may still be wrong.
     dropped : DataFrame
-        The other rows, with their ``reason`` and, where known, ``panel_pos`` in the panel's build.
+        The other rows without ``beta`` and ``se``, with their ``reason`` and, where known,
+        ``panel_pos`` in the panel's build. Chromosomes, alleles and reasons are categorical.
     counts : dict
         The ``rows`` given and ``dropped``; those ``kept``, and among them those ``swapped``,
         ``strand_flipped``, ``strand_unknown`` and matched ``by_id``.
@@ -128,7 +129,7 @@ def match_variants(
             "The summary statistics and the panel have no usable variant in common "
             f"({counts_in_words(dropped_counts)}). {_examples(own, panel)}"
         )
-    refuse_top_hits(z[pairs.row], count_within(panel.locus, panel.locus[pairs.target]))
+    refuse_top_hits(z[pairs.row], len(panel))
     counts = {
         "rows": len(sumstats),
         "kept": len(pairs.row),
@@ -147,11 +148,12 @@ def match_variants(
         *lost_signals(own, own.locus if own.locus.any() else panel_locus, z, reasons),
     ]
     variants = _kept_table(sumstats, own, panel, pairing, kept)
-    del own, rows, pairing  # the copy of the dropped rows is the largest of all
     lost = reasons != Reason.KEPT
-    panel_pos = position(panel_locus[lost])
-    del panel_locus
-    dropped = _dropped_table(sumstats, lost, reasons[lost], panel_pos)
+    known = _dropped_columns(own, lost, reasons[lost], panel_locus[lost])
+    del own, rows, pairing, panel_locus  # the copy of the dropped rows is the largest of all
+    names = [name for name in sumstats if name not in ("beta", "se")]
+    copies = {name: known[name] if name in known else sumstats[name].array[lost] for name in names}
+    dropped = pd.DataFrame(copies | known, copy=False)
     return Match(variants, dropped, counts, dropped_counts, notes, warnings)
 
 
@@ -258,11 +260,12 @@ def _kept_table(
     return pd.DataFrame(columns, copy=False)
 
 
-def _dropped_table(
-    sumstats: pd.DataFrame, lost: Mask, reasons: Indices, panel_pos: Indices
-) -> pd.DataFrame:
-    columns = {name: column.array[lost] for name, column in sumstats.items()}
+def _dropped_columns(own: Sites, lost: Mask, reasons: Indices, locus: Indices) -> dict[str, Any]:
     words = pd.Categorical.from_codes(reasons.view(np.int8), [WORDS[r] for r in Reason])
-    columns["reason"] = words.set_categories(list(count_reasons(reasons)))
-    columns["panel_pos"] = pd.arrays.IntegerArray(panel_pos, panel_pos == 0)
-    return pd.DataFrame(columns, copy=False)
+    return {
+        "chrom": own.coding.chromosomes.categories(own.chrom[lost]),
+        "effect_allele": own.coding.alleles.categories(own.effect[lost]),
+        "other_allele": own.coding.alleles.categories(own.other[lost]),
+        "reason": words.set_categories(list(count_reasons(reasons))),
+        "panel_pos": pd.arrays.IntegerArray(position(locus), locus == 0),
+    }

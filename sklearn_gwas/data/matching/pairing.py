@@ -1,7 +1,6 @@
 """Find the variants of one table in another, and turn their effects to its alleles."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,13 @@ from sklearn_gwas.io.sumstats.recognition import how_to_name
 
 _MOST_AT_ONE_SITE = 100  # a position or an ID that more variants share identifies none
 _CHANCE_SHARE = 0.05  # positions of different builds coincide less often than this
-_ROWS_AT_ONCE = 2**20
+_ROWS_AT_ONCE = 2**16
+_IDS_AT_ONCE = 2**22  # each batch hashes the targets' IDs anew
+_LIFT_IT = (
+    "lift the positions over with chain= (--chain): a file such as hg38ToHg19.over.chain.gz, "
+    "from the build of the summary statistics to that of the panel"
+)
+PANEL = "the panel"
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,7 @@ class Pairing:
 
 
 def pair_variants(
-    rows: Sites, targets: Sites, z: Floats, reasons: Indices, name: str = "the panel"
+    rows: Sites, targets: Sites, z: Floats, reasons: Indices, name: str = PANEL
 ) -> Pairing:
     """Pair by position and alleles, else by ID. ``reasons`` is updated for the rows that fail."""
     by_position, by_id, shift = _locate(rows, targets, name)
@@ -65,7 +70,7 @@ def pair_variants(
         theirs = np.full(len(own), np.nan)
     else:
         _refuse_mirrored(own[~palindromic], expected, name)
-    unknown = settle_strands(pairs, palindromic, own, theirs)
+    pairs, unknown = settle_strands(pairs, palindromic, own, theirs)
     drop_duplicates(reasons, pairs.row, pairs.target, np.where(pairs.swapped, -1, 1) * z[pairs.row])
     kept = np.flatnonzero(reasons[pairs.row] == Reason.KEPT)
     kept = kept[np.argsort(pairs.target[kept], kind="stable")]
@@ -82,34 +87,30 @@ def pair_variants(
     )
 
 
-def _expand(groups: Indices, lookup: Any, n_rows: int) -> tuple[Indices, Indices]:
-    """All pairs of a row and a target in one group. ``lookup(part)`` gives rows' groups, or -1."""
-    order = np.argsort(groups, kind="stable")
-    sizes = np.bincount(groups[groups >= 0], minlength=1)
-    starts = np.cumsum(sizes) - sizes + np.count_nonzero(groups < 0)
-    sizes[sizes > _MOST_AT_ONE_SITE] = 0
+def _join(own: Indices, theirs: Indices) -> tuple[Indices, Indices]:
+    """All pairs of a row and a target with one key, in the rows' order. 0 is no key."""
+    order = np.argsort(theirs, kind="stable")
+    keys = np.append(theirs[order], np.iinfo(theirs.dtype).max)
+    starts = np.flatnonzero(np.diff(keys, prepend=-1))
+    keys, sizes = keys[starts], np.diff(starts, append=len(order))
+    sizes[(sizes > _MOST_AT_ONE_SITE) | (keys == 0)] = 0
     found = []
-    for start in range(0, max(n_rows, 1), _ROWS_AT_ONCE):
-        group = lookup(slice(start, start + _ROWS_AT_ONCE))
-        row = np.flatnonzero(group >= 0)
-        count = sizes[group[row]]
-        offset = np.repeat(starts[group[row]] - (np.cumsum(count) - count), count)
-        found.append((np.repeat(row + start, count), order[offset + np.arange(len(offset))]))
+    for start in range(0, max(len(own), 1), _ROWS_AT_ONCE):
+        part = own[start : start + _ROWS_AT_ONCE]
+        rising = np.argsort(part, kind="stable")  # searching in order stays within the cache
+        group = np.empty_like(rising)
+        group[rising] = np.searchsorted(keys, part[rising])
+        count = sizes[group] * (keys[group] == part)
+        row = np.repeat(np.arange(len(part)), count)
+        offset = starts[group] - np.cumsum(count) + count
+        found.append((row + start, order[offset[row] + np.arange(len(row))]))
     row, target = map(np.concatenate, zip(*found, strict=True))
     return row, target
 
 
 def _by_position(rows: Sites, targets: Sites, shift: int = 0) -> Pairs:
-    loci, groups = np.unique(targets.locus, return_inverse=True)
-
-    def lookup(part: slice) -> Indices:
-        locus = rows.locus[part]
-        order = np.argsort(locus, kind="stable")  # searching in order stays within the cache
-        at = np.empty_like(order)
-        at[order] = np.searchsorted(loci, locus[order] + shift).clip(max=len(loci) - 1)
-        return np.where((loci[at] == locus + shift) & (locus > 0), at, -1)
-
-    return compare_alleles(rows, targets, *_expand(groups, lookup, len(rows)))
+    shifted = targets.locus - shift * (targets.locus > 0) if shift else targets.locus
+    return compare_alleles(rows, targets, *_join(rows.locus, shifted))
 
 
 def _by_id(rows: Sites, targets: Sites, done: Pairs | None = None) -> Pairs:
@@ -119,14 +120,16 @@ def _by_id(rows: Sites, targets: Sites, done: Pairs | None = None) -> Pairs:
         open_rows[done.row[done.fits]] = open_targets[done.target[done.fits]] = False
     among = np.flatnonzero(open_targets & open_rows.any())
     coded = pc.dictionary_encode(pc.ascii_lower(targets.ids_at(among)))
-    known = np.full(len(rows) if len(coded.dictionary) else 0, -1, np.int32)
+    known = np.zeros(len(rows) if len(coded.dictionary) else 0, np.int32)
     if len(known) and rows.ids.null_count < len(rows):
-        for start in range(0, len(rows), 4 * _ROWS_AT_ONCE):
-            ids = pc.ascii_lower(rows.ids.slice(start, 4 * _ROWS_AT_ONCE))
+        for start in range(0, len(rows), _IDS_AT_ONCE):
+            ids = pc.ascii_lower(rows.ids.slice(start, _IDS_AT_ONCE))
             known[start : start + len(ids)] = pc.index_in(ids, coded.dictionary).fill_null(-1)
-        known[~open_rows] = -1
-    row, target = _expand(coded.indices.fill_null(-1).to_numpy(), known.__getitem__, len(known))
-    target = among[target]
+        known += 1
+        known *= open_rows
+    named = np.flatnonzero(known)
+    row, target = _join(known[named], coded.indices.fill_null(-1).to_numpy() + 1)
+    row, target = named[row], among[target]
     own, theirs = rows.chrom[row], targets.chrom[target]
     possible = (own == theirs) | (own == 0) | (theirs == 0)
     return compare_alleles(rows, targets, row[possible], target[possible])
@@ -151,7 +154,7 @@ def _locate(rows: Sites, targets: Sites, name: str) -> tuple[Pairs, Pairs, int |
     if _n_fitted(by_id) < 0.7 * _count_rows(by_id.row):
         by_id = by_id[rows.locus[by_id.row] == 0]
     moved = by_id[(rows.locus[by_id.row] > 0) & (targets.locus[by_id.target] > 0)]
-    few = _share(rows, targets, _n_fitted(by_position), True) < _CHANCE_SHARE
+    few = _could_be_chance(rows, targets, by_position)
     if few or _n_fitted(moved) > _n_fitted(by_position):
         for shift in (1, -1):
             shifted = _by_position(rows, targets, shift)
@@ -162,10 +165,23 @@ def _locate(rows: Sites, targets: Sites, name: str) -> tuple[Pairs, Pairs, int |
     if trusted and _n_fitted(moved) <= _n_fitted(by_position):
         return by_position, by_id, 0
     by_id = _by_id(rows, targets)
-    found = _n_fitted(by_id)
-    if _share(rows, targets, found, False) < 0.01 or found < 0.7 * _count_rows(by_id.row):
+    # IDs made of positions are equal by the same chance as those, and so prove nothing.
+    telling = by_id[rows.locus[by_id.row] != targets.locus[by_id.target]]
+    found = _n_fitted(telling)
+    if _share(rows, targets, found, False) < 0.01 or found < 0.7 * _count_rows(telling.row):
         _refuse_positions(rows, targets, by_position, name)
-    return by_position[:0], by_id, None
+    return by_position[np.arange(0)], by_id, None
+
+
+def _could_be_chance(rows: Sites, targets: Sites, pairs: Pairs) -> bool:
+    """Whether two builds could have these positions in common.
+
+    With a dense table many coincide, but then the alleles at most of them differ.
+    """
+    fitted = _n_fitted(pairs)
+    share = _share(rows, targets, fitted, True)
+    sites = min(_count_rows(pairs.row), np.count_nonzero(np.bincount(pairs.target)))
+    return share < _CHANCE_SHARE or (share < 5 * _CHANCE_SHARE and fitted < 0.6 * sites)
 
 
 def _equal_ids(rows: Sites, targets: Sites, pairs: Pairs) -> Mask:
@@ -179,7 +195,7 @@ def _ids_confirm(rows: Sites, targets: Sites, pairs: Pairs) -> bool:
     return 2 * (pc.sum(pc.starts_with(confirmed, "rs")).as_py() or 0) > _count_rows(pairs.row)
 
 
-def count_within(locus: Indices, others: Indices) -> int:
+def _count_within(locus: Indices, others: Indices) -> int:
     """How many loci lie between the first and the last of ``others`` on their chromosome."""
     if not (others > 0).any():
         return 0
@@ -199,7 +215,7 @@ def count_within(locus: Indices, others: Indices) -> int:
 
 def _share(rows: Sites, targets: Sites, found: int, same_build: bool) -> float:
     if same_build:
-        sizes = count_within(rows.locus, targets.locus), count_within(targets.locus, rows.locus)
+        sizes = _count_within(rows.locus, targets.locus), _count_within(targets.locus, rows.locus)
     else:
         sizes = len(rows), len(targets)
     return found / max(min(sizes), found, 1)
@@ -217,7 +233,7 @@ def _refuse_positions(rows: Sites, targets: Sites, pairs: Pairs, name: str) -> N
             f"in common with {name} ({extent(targets)})."
         )
     at_site = _count_rows(pairs.row)
-    if _share(rows, targets, at_site, True) > 5 * _CHANCE_SHARE:
+    if _share(rows, targets, at_site, True) > 10 * _CHANCE_SHARE:
         raise InputError(
             f"{at_site:,} positions are those of {name}, but only {_n_fitted(pairs):,} variants "
             f"have its alleles. Check the allele columns, as with {how_to_name('other_allele')}: "
@@ -226,20 +242,26 @@ def _refuse_positions(rows: Sites, targets: Sites, pairs: Pairs, name: str) -> N
     raise InputError(
         f"Only {_n_fitted(pairs):,} of {len(rows):,} variants have a position and alleles in "
         f"common with {name}, and the IDs do not match either. The two are probably in different "
-        "genome builds (GRCh37 and GRCh38), or cover different regions. Add rsIDs to both, or lift "
-        "the positions over with chain= (--chain): a file such as hg38ToHg19.over.chain.gz, "
-        f"from the build of the summary statistics to that of {name}."
+        "genome builds (GRCh37 and GRCh38), or cover different regions. Add rsIDs to both, or "
+        f"{_LIFT_IT if name == PANEL else 'lift all to one build first'}."
     )
 
 
 def _best_pairs(pairs: Pairs, rows: Sites, targets: Sites, reasons: Indices) -> Pairs:
     """One target for each row, and for each target the rows that fit it best."""
-    contested = _is_repeated(pairs.row) | _is_repeated(pairs.target)
     # An insertion and a deletion at one site can have the same two alleles, A/AT and AT/A. Their
     # order tells them apart only if both tables keep to one order, as with REF and ALT.
     swapped = pairs.swapped[~pairs.indel]
     ordered = len(swapped) >= 20 and not 0.01 < swapped.mean() < 0.99
+    if ordered:
+        against = pairs.indel & (pairs.swapped != (swapped.mean() > 0.5))
+        # Among indels, tools differ in their order where they agree among SNVs.
+        if 0 < against.sum() <= max(0.1 * pairs.indel.sum(), 2):
+            against[against] = ~_equal_ids(rows, targets, pairs[against])
+            others, pairs = pairs.row[against], pairs[~against]
+            drop(reasons, others[~np.isin(others, pairs.row[pairs.indel])], Reason.ALLELES)
     in_order = pairs.indel & ordered & (pairs.swapped == (ordered and swapped.mean() > 0.5))
+    contested = _is_repeated(pairs.row) | _is_repeated(pairs.target)
     if not contested.any():
         return pairs
     rivals = pairs[contested]

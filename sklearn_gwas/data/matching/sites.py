@@ -17,7 +17,7 @@ from sklearn_gwas.io.sumstats.recognition import how_to_name
 
 MIN_INFO = 0.6
 POSITION_BITS = 32
-_ROWS_AT_ONCE = 2**20
+_ROWS_AT_ONCE = 2**17
 
 
 class Vocabulary:
@@ -39,6 +39,10 @@ class Vocabulary:
     def decode(self, codes: Indices) -> pd.Series:
         """The name of each code."""
         return pa.array(list(self.codes), pa.large_string()).take(codes).to_pandas()
+
+    def categories(self, codes: Indices) -> pd.Categorical:
+        """The name of each code, in a tenth of the memory."""
+        return pd.Categorical.from_codes(codes - 1, list(self.codes)[1:])
 
 
 class Coding:
@@ -69,7 +73,7 @@ def complement(alleles: Indices) -> Indices:
 
 @dataclass(frozen=True)
 class Sites:
-    """Variants as arrays. ``locus`` joins chromosome and position, and is 0 if either is unknown."""
+    """Variants as arrays. ``locus`` joins chromosome and position; it is 0 without both."""
 
     coding: Coding
     ids: Any

@@ -192,7 +192,10 @@ def _given_correlation(correlation: Any, size: int) -> Floats | None:
     if isinstance(correlation, str):
         check_choice(correlation, "correlation", ("estimate", "independent"))
         return np.eye(size) if correlation == "independent" else None
-    matrix = np.array(correlation, float)
+    try:
+        matrix = np.array(correlation, float)
+    except (TypeError, ValueError):
+        matrix = np.empty(0)
     if not (
         matrix.shape == (size, size)
         and np.allclose(matrix, matrix.T)
@@ -247,7 +250,8 @@ def _check_directions(z: Floats, names: list[str]) -> None:
     both, agreement = np.abs(signs) @ np.abs(signs).T, signs @ signs.T
     for i, j in np.argwhere(np.triu((both >= 5) & (agreement < -0.6 * both)))[:1]:
         warnings.warn(
-            f"The strong signals of {names[i]} and {names[j]} have opposite signs. {_CHECK_ALLELES}",
+            f"The strong signals of {names[i]} and {names[j]} have opposite signs. "
+            + _CHECK_ALLELES,
             DataWarning,
             stacklevel=3,
         )

@@ -87,6 +87,8 @@ def optimal_weights(correlation: Floats, n: Floats) -> Floats:
     n : array of shape (n_studies,)
         The sample sizes.
     """
+    if len(n) == 1:
+        return np.ones(1)
     import cvxpy as cp
 
     weights = cp.Variable(len(n), nonneg=True)

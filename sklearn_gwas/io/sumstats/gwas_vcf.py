@@ -13,7 +13,7 @@ from sklearn_gwas.io.sumstats.dialects import VCF_FIELDS
 
 def unpack_sample(cells: dict[str, Any]) -> dict[str, Any]:
     """A column of text for each role that the FORMAT column lists."""
-    codes, formats = encode(cells["vcf_format"], str)
+    codes, formats = encode(cells["vcf_format"], str.upper)
     roles = [[VCF_FIELDS.get(key) for key in (text or "").split(":")] for text in formats]
     fields = pc.split_pattern(as_text(cells["sample"]).fill_null("."), ":")
     offsets = fields.offsets.to_numpy()

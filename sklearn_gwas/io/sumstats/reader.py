@@ -111,6 +111,35 @@ def read_sumstats(
     return frame
 
 
+class _Columns:
+    """Columns that grow in place: joining batches at the end would hold the table twice."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.texts: dict[str, list[pa.Array]] = defaultdict(list)
+        self.numbers: dict[str, bytearray] = defaultdict(bytearray)  # those that have a value
+
+    def extend(self, batch: dict[str, Any]) -> None:
+        for name, values in batch.items():
+            if isinstance(values, pa.Array):
+                self.texts[name].append(values)
+            elif not np.isnan(values).all():
+                self._filled(name).extend(np.ascontiguousarray(values, float).data)
+        self.size += len(batch["z"])
+
+    def pop(self, name: str) -> Any:
+        if name in self.texts:
+            return pa.chunked_array(self.texts.pop(name)).to_pandas()
+        values = np.frombuffer(self._filled(name))
+        del self.numbers[name]
+        return values
+
+    def _filled(self, name: str) -> bytearray:
+        column = self.numbers[name]
+        column.extend(np.full(self.size - len(column) // 8, np.nan).data)
+        return column
+
+
 class _Reader:
     """Turns batches of cells into the standard columns, and counts what it leaves out."""
 
@@ -136,24 +165,23 @@ class _Reader:
         columns = self.found.columns
         text = {j for role, j in columns.items() if role not in _NUMERIC_ROLES}
         used = sorted({*columns.values(), *self.found.failures})
-        pieces = defaultdict(list)
+        collected = _Columns()
         for table in read_batches(self.layout, used, numeric=set(columns.values()) - text):
-            for name, values in self._convert(table).items():
-                pieces[name].append(values)
-        present = [name for name in _IF_PRESENT if not all(np.isnan(x).all() for x in pieces[name])]
-        whole = {name: _concatenate(pieces.pop(name)) for name in (*_ALWAYS, *present, "overruled")}
-        if not len(whole["z"]):
+            collected.extend(self._convert(table))
+        if not collected.size:
             raise InputError(
                 f"None of the {self.n_rows:,} rows of {self.layout.path} is usable "
                 f"({counts_in_words(self.left_out)}). The columns were read as {self.names}; "
                 f"correct one with {how_to_name('ROLE')}."
             )
-        if (rows := np.flatnonzero(whole["overruled"])).size:
+        present = [name for name in _IF_PRESENT if name in collected.numbers]
+        whole = {name: collected.pop(name) for name in (*_ALWAYS, *present)}
+        if "overruled" in collected.numbers:
+            rows = np.flatnonzero(collected.pop("overruled") == 1)
             wald = whole["beta"][rows] / whole["se"][rows]
             whole["z"][rows] = restore_capped(whole["z"][rows], wald)
             self.n_overruled = int(np.sum(whole["z"][rows] != wald))
         whole["pos"] = whole_numbers(whole["pos"])
-        del whole["overruled"]
         frame = pd.DataFrame(whole, copy=False)
         del whole
         return self._without_repeats(frame)
@@ -181,12 +209,10 @@ class _Reader:
             "n": row_sizes(values, self.found, self.whole_study)
             if size is None
             else np.full(len(table), size),
-            "beta": empty,
-            "se": empty,
             **statistics,
             "eaf": np.where((eaf >= 0) & (eaf <= 1), eaf, np.nan),
             "info": values.get("info", empty),
-            "overruled": overruled,
+            "overruled": np.where(overruled, 1.0, np.nan),
         }
         reasons["no usable statistic"] = np.isnan(batch["z"])
         keep = np.ones(len(table), bool)
@@ -300,12 +326,6 @@ def counts_in_words(counts: Mapping[str, int]) -> str:
     return "; ".join(f"{reason}: {count:,}" for reason, count in counts.items() if count)
 
 
-def _concatenate(pieces: list[Any]) -> Any:
-    if not isinstance(pieces[0], np.ndarray):
-        return pa.chunked_array(pieces).to_pandas()
-    return np.concatenate(pieces)
-
-
 def _matches(cells: Any, pattern: str) -> Mask:
     codes, texts = encode(cells, str)
     return np.array([bool(t and re.fullmatch(pattern, t, re.IGNORECASE)) for t in texts])[codes]
@@ -324,7 +344,7 @@ def _choose_test(layout: Layout, found: Recognised, test: str | None) -> str | N
             f"{layout.path} holds several tests, none of them additive: {', '.join(seen[:20])}. "
             f"Choose one with test=, or keep every row with {how_to_name('test', None)}."
         )
-    return test or next(iter(seen), None)
+    return test
 
 
 def _join_alleles(frame: pd.DataFrame, path: Path) -> pd.DataFrame:

@@ -54,15 +54,16 @@ class _Header:
     def __init__(self, layout: Layout) -> None:
         self.layout, self.analysis = layout, ""
         self.keys = [header_key(re.sub(r" \(copy \d+\)$", "", name)) for name in layout.names]
+        self.spellings = [(key, re.sub(r"\d+$", "*", key)) for key in self.keys]
         self.listed = ", ".join(layout.names[:40])
 
     def find(self, names: str) -> list[int]:
         """The columns with any of these names, the preferred first."""
-        patterns = [
-            header_key(name.format(self.analysis)) + (r"\d+" if name.endswith("*") else "")
+        wanted = [
+            header_key(name.format(self.analysis)) + "*" * name.endswith("*")
             for name in names.split()
         ]
-        return [j for p in patterns for j, key in enumerate(self.keys) if re.fullmatch(p, key)]
+        return [j for name in wanted for j, keys in enumerate(self.spellings) if name in keys]
 
     def has(self, names: str) -> bool:
         return all(self.find(name) for name in names.split())
@@ -189,7 +190,7 @@ def _is_read_by_order(layout: Layout, columns: dict[str, int]) -> bool:
 def _vcf_columns(header: _Header, given: dict[str, int]) -> dict[str, int]:
     layout, start = header.layout, header.find("FORMAT")[0]
     traits = layout.names[start + 1 :]
-    if not traits or not any(re.search(r"\bE[SZ]\b", c) for c in sample_cells(layout, start)):
+    if not traits or not any(re.search(r"(?i)\bE[SZ]\b", c) for c in sample_cells(layout, start)):
         raise InputError(
             f"{layout.path} is a VCF without effect sizes (the FORMAT fields ES or EZ). "
             "If it holds genotypes, give it as the LD reference."
@@ -211,14 +212,15 @@ def _require_statistic(header: _Header, columns: dict[str, int]) -> None:
     if roles & {"z", "t"} or (effect and "se" in roles) or (size and (effect or "sign" in roles)):
         return
     if size:
-        lack, role = "nothing that gives the direction of the effect", "beta"
+        lack, roles_wanted = "nothing that gives the direction of the effect", "beta odds_ratio z"
     elif effect:
-        lack, role = "an effect, but neither its standard error nor a p-value", "se"
+        lack, roles_wanted = "an effect, but no standard error or p-value", "se p log10_p"
     else:
-        lack, role = "no header that names a z-score, an effect or a p-value", "z"
+        lack, roles_wanted = "no header that names a z-score, an effect or a p-value", "z beta se p"
     raise InputError(
         f"{header.layout.path} has {lack}. Its columns are {header.listed}. "
-        f"If one of them is {role}, name it with {how_to_name(role)}."
+        f"If one of them is {' or '.join(roles_wanted.split())}, name it as in "
+        f"{how_to_name(roles_wanted.split()[0])}."
     )
 
 
