@@ -115,7 +115,10 @@ def _as_dosages(block: Floats) -> Floats:
 def _as_calls(block: Floats) -> Floats | None:
     """An int8 copy, if every value is 0, 1, 2 or missing."""
     missing = block == MISSING_CALL if block.dtype == np.int8 else block != block
-    if not (missing | (block == 0) | (block == 1) | (block == 2)).all():
+    known = block == 0
+    for part in (missing, block == 1, block == 2):
+        known |= part
+    if not known.all():
         return None
     if block.dtype == np.int8 or not missing.any():
         return block.astype(np.int8)

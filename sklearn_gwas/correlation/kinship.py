@@ -1,6 +1,7 @@
 """Genomic relationships, and what the estimate of the unselected remainder needs of them."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -15,6 +16,13 @@ _N_PROBES = 128
 _RIDGE = 1.0
 
 
+class Remainder(NamedTuple):
+    """What measures the unselected variants: a weight for each pair of people, and probes."""
+
+    pair_weights: Floats
+    probes: Floats
+
+
 @dataclass(frozen=True)
 class Kinship:
     """K = XXᵀ/p of standardised genotypes, and random polygenic traits with covariance K."""
@@ -25,12 +33,7 @@ class Kinship:
     @classmethod
     def from_genotypes(cls, genotypes: StandardGenotypes, rng: np.random.Generator) -> "Kinship":
         n_people = genotypes.n_people
-        if n_people > MAX_PEOPLE:
-            raise InputError(
-                f"The relationship matrix is limited to {MAX_PEOPLE:,} people; there are "
-                f"{n_people:,}. Use remainder=False without ridge screening, or run a GWAS and "
-                "use LDScoreRegression."
-            )
+        check_people(n_people)
         share = 1 / max(1, np.count_nonzero(genotypes.weight))
         matrix = np.zeros((n_people, n_people), np.float32, order="F")
         probes = np.zeros((_N_PROBES, n_people), np.float32)
@@ -44,13 +47,27 @@ class Kinship:
         """(K + I)⁻¹y, whose products with the genotypes are the ridge coefficients."""
         return lapack.spotrs(_factor(submatrix(self.matrix, people)), values, lower=True)[0]
 
-    def pair_weights(self, groups: Indices) -> Floats:
-        """K(K + I)⁻¹, which is K with population structure damped, and 0 within a group."""
-        weights = lapack.spotri(_factor(self.matrix.copy()), lower=True, overwrite_c=True)[0].T
+    def remainder(self, groups: Indices, keep: bool) -> Remainder:
+        """Weights K(K + I)⁻¹, which is K with population structure damped, and 0 within a group.
+
+        They take the place of the matrix, unless it is to be kept.
+        """
+        factor = _factor(self.matrix.copy() if keep else self.matrix)
+        weights = lapack.spotri(factor, lower=True, overwrite_c=True)[0].T
         _mirror(weights)
         for row, group in zip(weights, groups, strict=True):
             row[groups == group] = 0
-        return np.negative(weights, out=weights)
+        return Remainder(np.negative(weights, out=weights), self.probes)
+
+
+def check_people(n_people: int) -> None:
+    """Refuse a cohort whose relationship matrix would be too large."""
+    if n_people > MAX_PEOPLE:
+        raise InputError(
+            f"The relationship matrix is limited to {MAX_PEOPLE:,} people; there are "
+            f"{n_people:,}. Run a GWAS and use LDScoreRegression on its results, or turn off "
+            "the remainder and ridge screening."
+        )
 
 
 def random_signs(rng: np.random.Generator, *shape: int) -> Floats:

@@ -14,7 +14,7 @@ from sklearn_gwas.core.errors import InputError
 from sklearn_gwas.core.runner import Seed, one_blas_thread, random_stream, resolve_seed
 from sklearn_gwas.correlation.cohort import MIN_PEOPLE, Cohort
 from sklearn_gwas.correlation.genotypes import genetic_values
-from sklearn_gwas.correlation.kinship import Kinship
+from sklearn_gwas.correlation.kinship import Kinship, Remainder
 from sklearn_gwas.correlation.moments import CorrectedMoments
 from sklearn_gwas.correlation.results import (
     NO_SIGNAL,
@@ -189,20 +189,22 @@ class SplitSmoothCorrelation(CorrelationMixin, TransformerMixin, BaseEstimator):
         if self.selector is not None and not hasattr(self.selector, "fit"):
             raise InputError(f"selector must be a scikit-learn estimator; got {self.selector!r}.")
 
+    def _relationships(self, cohort: Cohort, seed: int) -> tuple[Kinship | None, Remainder | None]:
+        """The kinship if screening needs it, and the remainder's weights if that is estimated."""
+        ridge, remainder = self.screening == "ridge", self.remainder and self.method == "corrected"
+        if not (ridge or remainder):
+            return None, None
+        kinship = Kinship.from_genotypes(cohort.genotypes, random_stream(seed, KINSHIP_STREAM))
+        return (
+            kinship if ridge else None,
+            kinship.remainder(cohort.groups, keep=ridge) if remainder else None,
+        )
+
     def _split(self, cohort: Cohort) -> SplitSums:
         seed = resolve_seed(self.random_state)
-        remainder = self.remainder and self.method == "corrected"
-        kinship = weights = probes = None
-        if remainder or self.screening == "ridge":
-            kinship = Kinship.from_genotypes(cohort.genotypes, random_stream(seed, KINSHIP_STREAM))
-            if remainder:
-                weights, probes = kinship.pair_weights(cohort.groups), kinship.probes
-        if self.screening != "ridge":
-            kinship = None  # frees the matrix
+        kinship, remainder = self._relationships(cohort, seed)
         selection = Selection(cohort, self.selector, self.screening, self.n_screened, kinship)
-        splitter = Splitter(
-            selection, seed, self.fraction, self.max_selected, self.cv, weights, probes
-        )
+        splitter = Splitter(selection, seed, self.fraction, self.max_selected, self.cv, remainder)
         return splitter.run(self.n_splits, not self.tune_each_split, self.n_jobs)
 
     def _smooth(self, cohort: Cohort, sums: SplitSums) -> None:

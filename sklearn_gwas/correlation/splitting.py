@@ -6,7 +6,7 @@ import numpy as np
 
 from sklearn_gwas.core.arrays import Floats, Indices
 from sklearn_gwas.core.runner import random_stream, run_blocks
-from sklearn_gwas.correlation.kinship import random_signs
+from sklearn_gwas.correlation.kinship import Remainder, random_signs
 from sklearn_gwas.correlation.refit import SUMS, PartSums, Probes, part_sums
 from sklearn_gwas.correlation.selection import Fold, Selection
 
@@ -43,8 +43,7 @@ class Splitter:
     fraction: float = 0.5
     max_selected: float = 0.5
     cv: int = 4
-    pair_weights: Floats | None = None
-    polygenic_probes: Floats | None = None
+    remainder: Remainder | None = None
 
     def run(self, n_splits: int, tune_once: bool = True, n_jobs: int | None = None) -> SplitSums:
         """Run ``n_splits`` splits, each in both directions."""
@@ -118,8 +117,10 @@ class Splitter:
         shared = polygenic = noise[:0]
         if cohort.n_groups < len(cohort.groups):
             shared = random_signs(rng, _PROBES_PER_PART, cohort.n_groups)[:, cohort.groups[people]]
-        if self.polygenic_probes is not None:
+        weights = None
+        if self.remainder is not None:
+            weights = self.remainder.pair_weights
             rows = number * _PROBES_PER_PART + np.arange(_PROBES_PER_PART)
-            polygenic = self.polygenic_probes.take(rows, axis=0, mode="wrap")[:, people]
+            polygenic = self.remainder.probes.take(rows, axis=0, mode="wrap")[:, people]
         probes = Probes(tracking[:, people], (noise, shared, polygenic))
-        return part_sums(cohort, people, variants, probes, self.pair_weights)
+        return part_sums(cohort, people, variants, probes, weights)

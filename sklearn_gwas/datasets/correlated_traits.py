@@ -1,4 +1,4 @@
-"""Pairs of traits on structured genotypes, with a known genetic correlation."""
+"""Traits on structured genotypes, with known genetic correlations."""
 
 from dataclasses import dataclass
 
@@ -80,19 +80,24 @@ class StructuredPopulation:
 
 @dataclass(frozen=True)
 class CorrelatedTraits:
-    """A simulated study. ``covariance`` and ``correlation`` are the population's genetic ones."""
+    """A simulated study.
+
+    ``effects`` is (n_variants, n_traits). ``covariance`` and ``correlation`` are the population's
+    genetic ones, both (n_traits, n_traits).
+    """
 
     genotypes: Floats
     traits: Floats
     effects: Floats
     covariance: Floats
-    correlation: float
+    correlation: Floats
 
 
 def make_correlated_traits(
     n_samples: int = 1000,
     setting: str = "Ib",
     *,
+    n_traits: int = 2,
     heritability: float | None = None,
     correlation: float = 0.0,
     environmental_correlation: float = 0.0,
@@ -101,7 +106,7 @@ def make_correlated_traits(
     genotypes: Floats | None = None,
     random_state: Seed = None,
 ) -> CorrelatedTraits:
-    """Simulate two traits in one of the six settings of Mai (2023).
+    """Simulate traits in one of the six settings of Mai (2023).
 
     Parameters
     ----------
@@ -109,13 +114,16 @@ def make_correlated_traits(
     setting : {"Ia", "Ib", "Ic", "IIa", "IIb", "IIc"}, default="Ib"
         In I the traits share half of the causal variants of the sparser one; in II, none. Both
         are polygenic in a, both sparse in b, and the first polygenic and the second sparse in c.
+    n_traits : int, default=2
+        Further traits are of the first and the second kind in turn, and share the same variants.
     heritability : float, optional
         By default effects and noise are N(0, 1), as published, which makes heritability 0.9 or
         more. Otherwise each trait has variance 1 and this heritability.
     correlation : float, default=0
-        If not 0, the shared variants act alike on both traits and carry this share of each
-        one's genetic variance. LD moves the true correlation a little: the result holds it.
+        If not 0, the shared variants act alike on the traits and carry this share of each one's
+        genetic variance. LD moves the true correlation a little: the result holds it.
     environmental_correlation : float, default=0
+        For both correlations, a negative value holds between traits of different kinds.
     n_causal : (int, int), default=(50, 1000)
         Causal variants of a sparse and of a polygenic trait.
     population : StructuredPopulation, optional
@@ -129,49 +137,58 @@ def make_correlated_traits(
     CorrelatedTraits
     """
     check_choice(setting, "setting", SETTINGS)
+    check_count(n_traits, "n_traits", low=2)
     check_number(correlation, "correlation", -1, 1, "[]")
-    shared_noise = check_number(environmental_correlation, "environmental_correlation", -1, 1, "[]")
+    check_number(environmental_correlation, "environmental_correlation", -1, 1, "[]")
     if genotypes is not None and population is None:
         raise InputError("genotypes needs the population that it was sampled from.")
     seed = resolve_seed(random_state)
     rng = random_stream(seed, 2)
     population = population or StructuredPopulation(random_state=seed)
     sparse, polygenic = (check_count(count, "n_causal", low=2) for count in n_causal)
-    counts = {"a": (polygenic, polygenic), "b": (sparse, sparse), "c": (polygenic, sparse)}
-    first, second = counts[setting[-1]]
-    n_shared = 0 if setting.startswith("II") else min(first, second) // 2
+    kinds = {"a": (polygenic, polygenic), "b": (sparse, sparse), "c": (polygenic, sparse)}
+    counts = np.resize(kinds[setting[-1]], n_traits)
+    n_shared = 0 if setting.startswith("II") else counts.min() // 2
     if correlation and not n_shared:
         raise InputError(f"Setting {setting} shares no causal variant, so correlation must be 0.")
-    if first + second - n_shared > population.n_variants:
-        raise InputError(f"n_causal is too large for {population.n_variants:,} variants.")
+    edges = np.cumsum([n_shared, *(counts - n_shared)])
+    if edges[-1] > population.n_variants:
+        raise InputError(
+            f"The traits need {edges[-1]:,} causal variants, and there are "
+            f"{population.n_variants:,}. Lower n_causal or n_traits."
+        )
 
-    causal = rng.permutation(population.n_variants)[: first + second - n_shared]
-    shared, own_first, own_second = np.split(causal, [n_shared, first])
-    parts = np.zeros((population.n_variants, 4))
-    for column, variants in enumerate([own_first, own_second, shared, shared]):
-        parts[variants, column] = rng.standard_normal(len(variants))
-    effects = parts[:, :2] + parts[:, 2:]
+    causal = rng.permutation(population.n_variants)[: edges[-1]]
+    shared, *private = np.split(causal, edges[:-1])
+    own, common = np.zeros((2, population.n_variants, n_traits))
+    common[shared] = rng.standard_normal((n_shared, n_traits))
+    for trait, variants in enumerate(private):
+        own[variants, trait] = rng.standard_normal(len(variants))
+
+    def sd(effects: Floats) -> Floats:
+        return np.sqrt(np.diag(population.covariance(effects)))
+
+    effects = own + common
     if correlation:
-        sd = np.sqrt(np.diag(population.covariance(effects)))
-        parts /= np.sqrt(np.diag(population.covariance(parts)))
-        common = parts[:, 2:3] * [1, np.sign(correlation)]
-        effects = np.sqrt(1 - abs(correlation)) * parts[:, :2] + np.sqrt(abs(correlation)) * common
-        effects *= sd
+        effects = sd(effects) * _mix(own / sd(own), (common / sd(common))[:, :1], correlation)
 
     if genotypes is None:
         genotypes = population.sample(n_samples, seed)[0]
-    noise = rng.standard_normal((len(genotypes), 2))
-    noise[:, 1] = shared_noise * noise[:, 0] + np.sqrt(1 - shared_noise**2) * noise[:, 1]
+    draws = rng.standard_normal((len(genotypes), n_traits + 1))
+    noise = _mix(draws[:, 1:], draws[:, :1], environmental_correlation)
     if heritability is not None:
         check_number(heritability, "heritability", 0, 1, "[]")
-        effects *= np.sqrt(heritability / np.diag(population.covariance(effects)))
+        effects *= np.sqrt(heritability) / sd(effects)
         noise *= np.sqrt(1 - heritability)
     covariance = population.covariance(effects)
-    scale = np.sqrt(covariance[0, 0] * covariance[1, 1])
+    scale = np.where(sd(effects) > 0, sd(effects), np.nan)
+    traits = genotypes[:, causal] @ effects[causal] + noise
     return CorrelatedTraits(
-        genotypes,
-        genotypes[:, causal] @ effects[causal] + noise,
-        effects,
-        covariance,
-        float(covariance[0, 1] / scale) if scale else np.nan,
+        genotypes, traits, effects, covariance, covariance / np.outer(scale, scale)
     )
+
+
+def _mix(own: Floats, common: Floats, correlation: float) -> Floats:
+    """Give independent columns of variance 1 a correlation, through one common column."""
+    signs = np.resize([1, np.sign(correlation)], own.shape[1])
+    return np.sqrt(1 - abs(correlation)) * own + np.sqrt(abs(correlation)) * common * signs
