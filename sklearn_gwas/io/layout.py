@@ -163,7 +163,8 @@ def find_layout(
         raise InputError(f"{path} is empty: it has no rows. Check the step that wrote it.")
     filled = filled[:_SAMPLE_LINES]
     keys = {header_key(name) for name in look_for}
-    separator, width = _find_separator([lines[i] for i in filled], keys)
+    marked = [line for line in lines[: filled[0]][-1:] if re.match(r"#\w", line)]  # as in #CHROM
+    separator, width = _find_separator([lines[i] for i in filled], marked, keys)
     rows = {i: split_line(lines[i], separator) for i in filled}
     rows = {i: cells for i, cells in rows.items() if len(cells) == width}
     found = _named_header(lines, filled, separator, width, keys) if header is not False else None
@@ -197,7 +198,7 @@ def _count_keys(cells: list[str], keys: set[str]) -> int:
     return len(keys.intersection(map(header_key, cells))) if keys else 0
 
 
-def _find_separator(lines: list[str], keys: set[str]) -> tuple[str, int]:
+def _find_separator(lines: list[str], marked: list[str], keys: set[str]) -> tuple[str, int]:
     """The separator that gives the rows one width, and most numbers and known names."""
     body = lines[len(lines) // 2 :][-50:] if len(lines) > 3 else lines[-1:]
     best, best_score = (" ", 1), (False, 0, 0)
@@ -209,7 +210,7 @@ def _find_separator(lines: list[str], keys: set[str]) -> tuple[str, int]:
         width, count = max(widths.items(), key=lambda item: item[::-1])
         if 2 * count < len(rows) and separator != "\t":
             continue
-        top = [split_line(line, separator) for line in lines[:_MAX_TITLE_LINES]]
+        top = [split_line(line, separator) for line in marked + lines[:_MAX_TITLE_LINES]]
         top = [cells for cells in top if abs(len(cells) - width) <= 1]
         named = max((_count_keys(cells, keys) for cells in top), default=0)
         # Cutting "0,5" at its comma also gives numbers, but leaves the real separator in a cell.

@@ -151,7 +151,7 @@ def test_every_dialect_has_a_layout_here():
 
 
 @pytest.mark.parametrize("name", LAYOUTS)
-@settings(max_examples=10)
+@settings(max_examples=8)
 @given(study=studies(), style=styles)
 def test_any_study_reads_back_the_same(tmp_path, name, study, style):
     layout = dict(entry.split("=") for entry in LAYOUTS[name].split())

@@ -166,6 +166,20 @@ def test_numbers_as_spreadsheets_and_r_write_them(read):
     assert (table["effect_allele"][0], table["z"][0]) == ("T", -1.5)
 
 
+def test_a_column_of_misspelt_numbers_is_refused(read):
+    rows = "".join(f"v{j} A G {z}\n" for j, z in enumerate(["(1.5)", "2", "(0.3)", "(1)"]))
+    with pytest.raises(InputError, match=r"Column Z .* such as '\(1.5\)'"):
+        read("SNP A1 A2 Z\n" + rows)
+
+
+def test_spaces_inside_numbers_do_not_part_tab_separated_cells(read):
+    assert read("#CHROM\tPOS\tA1\tZ\n1\t13 273\tA\t1\n1\t14 599\tA\t2\n")["pos"][0] == 13_273
+
+
+def test_a_bound_on_p_does_not_hide_a_signal(read):
+    assert read("SNP A1 A2 OR P\na A G 0.5 <2e-16\nb A G 2 0.1\n")["z"][0] == -np.inf
+
+
 def test_a_vcf_may_list_other_fields_on_each_row(read):
     table = read("""
         ##fileformat=VCFv4.2

@@ -232,12 +232,27 @@ class _Reader:
             for role, column in cells.items()
             if role in _NUMERIC_ROLES
         }
+        for role in set(values) - {"pos"} if "locus" in cells else values:
+            self._refuse_misspelt(role, cells[role], values[role])
         if "p" in cells:
             values["p"] = log_of_p(cells["p"], decimal)
         if "sign" in cells:
             signs = rename_cells(cells["sign"], lambda text: {"+": "1", "-": "-1"}.get(text, text))
             values["sign"] = to_numbers(signs, decimal)
         return values
+
+    def _refuse_misspelt(self, role: str, cells: Any, values: Floats) -> None:
+        """A stray cell is a missing value, but many, such as ``(0.5)``, would bias what is left."""
+        if pa.types.is_floating(cells.type):
+            return
+        unread = cells.filter(np.isnan(values))
+        unread = unread.filter(pc.match_substring_regex(unread, r"^[^#]*\d"))
+        if len(unread) > max(0.05 * len(values), 2):
+            raise InputError(
+                f"Column {self.names[role]} of {self.layout.path} has cells that are not numbers, "
+                f"such as {unread[0].as_py()[:40]!r}. Write numbers as in -1.5e-3, or ignore the "
+                f"column with {how_to_name(role, None)}."
+            )
 
     def _reasons(self, table: pa.Table) -> dict[str, Mask]:
         """The rows that the file itself marks as no result for the variant."""

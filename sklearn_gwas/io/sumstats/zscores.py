@@ -26,6 +26,9 @@ def log_of_p(cells: Any, decimal: str) -> Floats:
             texts = pc.utf8_lower(tidy_numbers(cells.take(tiny), decimal)).to_pylist()
             parts = np.array([(*text.split("e"), "0")[:2] for text in texts], dtype=float)
             log_p[tiny] = np.log(parts[:, 0]) + parts[:, 1] * _LN10
+    if np.count_nonzero(np.isnan(p)) > cells.null_count:
+        # A bound, such as <2e-16, counts as 0: the variant is a signal of unknown size.
+        log_p[np.asarray(pc.starts_with(cells, "<").fill_null(False))] = -np.inf
     return log_p
 
 
