@@ -6,6 +6,12 @@ from typing import Any
 # Names load on first use, so that the command line starts without NumPy or scikit-learn.
 _EXPORTS = {
     "core.errors": ["DataWarning", "InputError", "LDMismatchError"],
+    "genes.conditioning": ["COJO", "FineMapCOR", "PolygenePruning", "TauCOR"],
+    "genes.gene": ["Gene"],
+    "genes.gene_regions": ["GeneRegions"],
+    "genes.gene_test": ["GeneTest"],
+    "genes.naming": ["link_sets", "nearest_genes"],
+    "io.genes": ["read_genes", "read_variant_genes"],
     "io.sumstats": ["read_sumstats"],
     "data.meta": ["MetaAnalysis", "meta_analyze"],
     "data.panel": ["LDPanel"],

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from sklearn_gwas.core.arrays import Floats, Indices
+from sklearn_gwas.core.arrays import Floats, Indices, Mask
 from sklearn_gwas.data.inflation import strong_effects
 from sklearn_gwas.finemap.engine import fit_single_effects
 from sklearn_gwas.genes.background import Background, fit_background
 from sklearn_gwas.genes.region import Region, Term
 
 _SMALLEST_INCLUSION = 2e-4
+_ROUNDS = 5
 _WEAKEST_EVIDENCE = 1.0  # log Bayes factor; weaker effects are left to the background
 
 
@@ -21,11 +22,13 @@ class FlankEffects:
 
     ``means`` has a row for each effect and a column for each of the variants ``keys``, and
     ``squares`` holds each variant's second moment, in a study of ``background.n`` people.
+    ``count`` is the expected number of these effects.
     """
 
     keys: Indices
     means: sparse.csr_array
     squares: Floats
+    count: float
     background: Background
 
     def __call__(self, region: Region) -> Region:
@@ -38,6 +41,20 @@ class FlankEffects:
         return self.background(region)
 
 
+def _learn_share(inclusion: Floats, outside: Mask, gene_prior: float) -> Floats:
+    """Weigh each effect anew, with the share of the other effects in the gene as its prior.
+
+    ``gene_prior``, under which ``inclusion`` was found, counts as one more effect.
+    """
+    first = inside = inclusion @ ~outside
+    for _ in range(_ROUNDS):
+        share = (gene_prior + inside.sum() - inside) / max(len(inside), 1)
+        gain = share / (1 - share) * (1 - gene_prior) / gene_prior
+        total = 1 + first * (gain - 1)
+        inside = first * gain / total
+    return inclusion * np.where(outside, 1, gain[:, None]) / total[:, None]
+
+
 def fit_flank_effects(region: Region, n_effects: int, gene_prior: float) -> FlankEffects:
     """Fit SuSiE to the whole region, and keep the part of each effect that is outside the gene."""
     ld, outside = region.ld.operator, region.outside
@@ -45,7 +62,8 @@ def fit_flank_effects(region: Region, n_effects: int, gene_prior: float) -> Flan
     prior = np.where(outside, 1 - gene_prior, gene_prior) / np.bincount(outside)[outside * 1]
     fit = fit_single_effects(region.z / scale, ld, n_effects, prior_weights=prior, tol=0.01)
     found = np.flatnonzero(fit.effect_log_bayes_factors > _WEAKEST_EVIDENCE)
-    inclusion, sizes = fit.inclusion[found], scale * fit.conditional_means[found]
+    sizes = scale * fit.conditional_means[found]
+    inclusion = _learn_share(fit.inclusion[found], outside, gene_prior)
     inclusion = inclusion * (inclusion > _SMALLEST_INCLUSION)
     means = inclusion * sizes
     squares = (inclusion * (sizes**2 + scale**2 * fit.shrinkage[found])).sum(axis=0)
@@ -54,6 +72,7 @@ def fit_flank_effects(region: Region, n_effects: int, gene_prior: float) -> Flan
     rest = region.without_effects(rows, means.sum(axis=0)[rows]) if len(rows) else region
     background = fit_background(rest)
     rows = rows[outside[rows]]
+    kept = sparse.csr_array(means[:, rows])
     return FlankEffects(
-        region.keys[rows], sparse.csr_array(means[:, rows]), squares[rows], background
+        region.keys[rows], kept, squares[rows], inclusion[:, rows].sum(), background
     )

@@ -44,8 +44,7 @@ class Gene:
     @cached_property
     def covariance(self) -> Floats:
         """The null covariance as a matrix; ``null`` may hold only its factor."""
-        values = self.null.values
-        return values @ values.T if self.null.is_factor else values
+        return self.null.matrix
 
     @cached_property
     def genotype_scale(self) -> Floats:

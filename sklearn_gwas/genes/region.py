@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn_gwas.core.arrays import Floats, Indices, Mask
 from sklearn_gwas.core.checks import check_number
 from sklearn_gwas.core.errors import InputError
+from sklearn_gwas.genes.gene import Gene, make_gene
 from sklearn_gwas.genes.symmetric import Symmetric
 
 
@@ -36,9 +37,9 @@ class Region:
     """The variants of a gene and its flanks. ``gene`` and ``flanks`` index ``z``.
 
     When the gene has no effect, its z-scores have the covariance ``inflation`` times their LD, plus
-    the ``terms`` that conditioning has added. ``keys`` are the variants' rows in the panel.
-    ``is_closed`` says that no other variant is in LD with these. ``shared`` keeps work that
-    neighbouring genes can use.
+    the ``terms`` that conditioning has added. ``keys`` are the variants' rows in the panel, and
+    ``facts`` has their frequency, standard error and position. ``is_closed`` says that no other
+    variant is in LD with these. ``shared`` keeps work that neighbouring genes can use.
     """
 
     z: Floats
@@ -47,9 +48,11 @@ class Region:
     flanks: Indices
     keys: Indices
     blocks: Indices
+    facts: Floats
     n: float
     n_reference: float | None
     is_closed: bool = False
+    sets: dict[str, Mask] = field(default_factory=dict)
     inflation: float = 1.0
     terms: tuple[Term, ...] = ()
     shared: dict[Any, Any] = field(default_factory=dict)
@@ -71,6 +74,22 @@ class Region:
         mask[self.flanks] = True
         return mask
 
+    def around(self, ld: Symmetric, low: int, first: int, stop: int, high: int) -> Self:
+        """The variants ``low`` to ``high``, of which ``first`` to ``stop`` are the gene."""
+        span = slice(low, high)
+        return replace(
+            self,
+            z=self.z[span],
+            ld=ld.part(span),
+            gene=np.arange(first, stop) - low,
+            flanks=np.concatenate([np.arange(low, first), np.arange(stop, high)]) - low,
+            keys=self.keys[span],
+            blocks=self.blocks[span],
+            facts=self.facts[span],
+            is_closed=self.is_closed and high - low == len(self.z),
+            sets={name: members[span] for name, members in self.sets.items()},
+        )
+
     def find(self, keys: Indices) -> tuple[Indices, Mask]:
         """Where those of ``keys`` that the region has are, and which they are."""
         rows = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
@@ -91,6 +110,20 @@ class Region:
         for term in self.terms:
             covariance += term.through(ld.between(rows, term.columns))
         return Symmetric(covariance)
+
+    def tested(self, rows: Indices) -> Gene:
+        """Some of the gene's variants, as a test sees them."""
+        eaf, se, positions = self.facts[rows].T
+        return make_gene(
+            self.z[rows],
+            self.covariance(rows),
+            ld_row=lambda j: self.ld.between(rows[[j]], rows)[0],
+            eaf=eaf,
+            se=se,
+            positions=positions,
+            n=self.n,
+            n_reference=self.n_reference,
+        )
 
     def with_term(self, term: Term) -> Self:
         """A copy with one more term in its covariance."""
@@ -119,7 +152,9 @@ class Region:
         inside = gene_mask(gene, size)
         rows, flanks = np.flatnonzero(inside), np.flatnonzero(~inside)
         keys, blocks = np.arange(size), np.zeros(size, int)
-        return cls(scores, Symmetric(matrix), rows, flanks, keys, blocks, n, n_reference, True)
+        facts = np.column_stack([np.full((size, 2), np.nan), keys])
+        whole = Symmetric(matrix)
+        return cls(scores, whole, rows, flanks, keys, blocks, facts, n, n_reference, is_closed=True)
 
 
 def gene_mask(gene: ArrayLike, size: int) -> Mask:

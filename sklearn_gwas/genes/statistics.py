@@ -43,30 +43,46 @@ def _skat_o(gene: Gene) -> float:
     return log_skat_o(gene.weights * gene.z, *gene.score_axes)
 
 
-def _pca(gene: Gene) -> float:
+def principal_components(gene: Gene) -> Floats:
+    """Columns that turn z into the leading components, each of variance 1."""
     values, vectors = gene.genotype_axes
     shares = values / values.sum()
     needed = int(np.searchsorted(np.cumsum(shares), _EXPLAINED - 1e-9)) + 1
     count = max(1, min(needed, int(np.count_nonzero(shares > _SMALLEST_SHARE))))
-    components = (gene.genotype_scale * gene.z) @ vectors[:, :count]
-    return _regression_tail((components**2 / values[:count]).sum(), count, _study(gene), None)
+    return gene.genotype_scale[:, None] * vectors[:, :count] / np.sqrt(values[:count])
 
 
-def _flm(gene: Gene) -> float:
+def fourier_components(gene: Gene) -> Floats | None:
+    """Columns that turn z into uncorrelated scores of smooth effects; None if too few variants."""
     size, span = 2 * _HARMONICS + 1, np.ptp(gene.positions)
     if len(gene.z) <= size or span == 0 or len(gene.genotype_axes[0]) <= size:
-        return math.nan
+        return None
     turns = np.outer((gene.positions - gene.positions.min()) / span, np.arange(1, _HARMONICS + 1))
     waves = np.stack([np.sin(2 * np.pi * turns), np.cos(2 * np.pi * turns)], axis=2)
     basis = np.column_stack([np.full(len(turns), 0.5**0.5), waves.reshape(len(turns), -1)])
     basis *= gene.genotype_scale[:, None]
     gram = basis.T @ gene.null.times(basis)
     if (np.abs(np.diag(np.linalg.qr(gram, "r"))) < 1e-3 * np.linalg.norm(gram, axis=0)).any():
+        return None
+    if gene.panel_size is not None:
+        # A contrast that few genomes carry looks too quiet in a panel. Allow each variant one
+        # recombinant that the panel lacks.
+        heterozygosity = 0.25 if gene.maf is None else 2 * gene.maf * (1 - gene.maf)
+        gram += (basis.T / (heterozygosity * gene.panel_size)) @ basis
+    values, vectors = np.linalg.eigh(gram)
+    return basis @ (vectors / np.sqrt(values)) if values[0] > 0 else None
+
+
+def _pca(gene: Gene) -> float:
+    scores = gene.z @ principal_components(gene)
+    return _regression_tail(scores @ scores, len(scores), _study(gene), None)
+
+
+def _flm(gene: Gene) -> float:
+    if (components := fourier_components(gene)) is None:
         return math.nan
-    scores = gene.z @ basis
-    return _regression_tail(
-        scores @ np.linalg.solve(gram, scores), size, _study(gene), gene.panel_size
-    )
+    scores = gene.z @ components
+    return _regression_tail(scores @ scores, len(scores), _study(gene), gene.panel_size)
 
 
 def _acat_v(gene: Gene) -> float:

@@ -10,7 +10,7 @@ from sklearn_gwas.genes.region import Region, Term
 _MOST_STEPS = 200
 
 
-def select_stepwise(region: Region, threshold: float, collinearity: float, most: int) -> Indices:
+def _select(region: Region, threshold: float, collinearity: float, most: int) -> Indices:
     """The keys of the ``most`` strongest flanking variants whose joint χ² exceeds ``threshold``.
 
     Each step adds the strongest variant given the others, then drops those that it made needless;
@@ -61,3 +61,8 @@ class Conditioned:
         rest = region.without_effects(leads, whiten.T @ (whiten @ region.z[leads]))
         rest = rest.with_term(Term(leads, np.zeros(len(leads)), np.sqrt(region.inflation) * whiten))
         return replace(rest, gene=region.gene[explained <= self.collinearity])
+
+
+def fit_stepwise(region: Region, threshold: float, collinearity: float, most: int) -> Conditioned:
+    """Select among the flanks, to condition on the result."""
+    return Conditioned(_select(region, threshold, collinearity, most), collinearity)

@@ -38,6 +38,11 @@ class Symmetric:
         return replace(self, values=values if self.is_factor else values * weights)
 
     @property
+    def matrix(self) -> Floats:
+        """All of the matrix."""
+        return self.values @ self.values.T if self.is_factor else self.values
+
+    @property
     def diagonal(self) -> Floats:
         """The variances."""
         return (self.values**2).sum(axis=1) if self.is_factor else np.diagonal(self.values)
