@@ -139,16 +139,21 @@ def adjust(values: Floats, basis: Floats) -> Floats:
     return values - np.dot(values @ basis.T, basis)
 
 
+def check_trait_count(n_traits: int) -> None:
+    """Refuse more traits than time and memory allow, which grow with the number of pairs."""
+    if n_traits > MAX_TRAITS:
+        raise InputError(
+            f"There are {n_traits:,} traits, and the limit is {MAX_TRAITS} at once. "
+            "Choose some, and check that each column is a trait and each row a person."
+        )
+
+
 def _trait_table(traits: Any) -> tuple[Floats, list[Any]]:
     values = check_array(
         traits, dtype=np.float64, ensure_2d=False, ensure_all_finite="allow-nan", input_name="y"
     )
     values = values.reshape(len(values), -1)
-    if values.shape[1] > MAX_TRAITS:
-        raise InputError(
-            f"There are {values.shape[1]:,} traits, and the limit is {MAX_TRAITS} at once. "
-            "Choose some, and check that each column is a trait and each row a person."
-        )
+    check_trait_count(values.shape[1])
     return values, list(getattr(traits, "columns", range(values.shape[1])))
 
 

@@ -37,10 +37,10 @@ class StandardGenotypes:
         stored = np.empty((n_variants, n_people), np.int8)
         mean, centre, sd = np.zeros((3, n_variants))
         unit = np.ones(n_variants)
-        for span in _variant_spans(*genotypes.shape):
+        for span in variant_spans(*genotypes.shape):
             block = genotypes[:, span] if people is None else genotypes[people, span]
             block = np.ascontiguousarray(block.T)
-            calls = _as_calls(block)
+            calls = as_calls(block)
             if calls is not None:
                 _store_calls(calls, mean[span], centre[span], sd[span])
                 stored[span], unit[span] = calls, _STEPS_PER_ALLELE
@@ -67,7 +67,7 @@ class StandardGenotypes:
     def blocks(self) -> Iterator[Floats]:
         """All standardised values, a few variants at a time."""
         everyone, variants = np.arange(self.n_people), np.arange(self.n_variants)
-        for span in _variant_spans(self.n_people, self.n_variants):
+        for span in variant_spans(self.n_people, self.n_variants):
             yield self.take(variants[span], everyone)
 
     def products(self, variants: Indices, people: Indices, values: Floats) -> Floats:
@@ -83,14 +83,14 @@ def genetic_values(genotypes: Floats, mean: Floats, coef: Floats) -> Floats:
     """(X − mean)·coefᵀ for ``coef`` of shape (traits, variants), with missing calls at the mean."""
     used = np.flatnonzero(coef.any(axis=0))
     values = np.zeros((len(genotypes), len(coef)))
-    for span in _variant_spans(len(genotypes), len(used)):
+    for span in variant_spans(len(genotypes), len(used)):
         variants = used[span]
         centred = _as_dosages(genotypes[:, variants]) - mean[variants]
         values += np.nan_to_num(centred, copy=False) @ coef[:, variants].T
     return values
 
 
-def _variant_spans(n_people: int, n_variants: int) -> Iterator[slice]:
+def variant_spans(n_people: int, n_variants: int) -> Iterator[slice]:
     """Runs of variants small enough to convert to floats."""
     width = max(1, _BLOCK_ENTRIES // max(1, n_people))
     return (slice(start, start + width) for start in range(0, n_variants, width))
@@ -112,7 +112,7 @@ def _as_dosages(block: Floats) -> Floats:
     return dosages
 
 
-def _as_calls(block: Floats) -> Floats | None:
+def as_calls(block: Floats) -> Floats | None:
     """An int8 copy, if every value is 0, 1, 2 or missing."""
     missing = block == MISSING_CALL if block.dtype == np.int8 else block != block
     known = block == 0

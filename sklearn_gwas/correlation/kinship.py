@@ -14,6 +14,8 @@ from sklearn_gwas.correlation.genotypes import StandardGenotypes
 MAX_PEOPLE = 40_000
 _N_PROBES = 128
 _RIDGE = 1.0
+_FIRST_DEGREE = 0.45
+_VARIANTS_TO_TELL = 2000
 
 
 class Remainder(NamedTuple):
@@ -29,19 +31,30 @@ class Kinship:
 
     matrix: Floats
     probes: Floats
+    n_variants: int
 
     @classmethod
     def from_genotypes(cls, genotypes: StandardGenotypes, rng: np.random.Generator) -> "Kinship":
         n_people = genotypes.n_people
         check_people(n_people)
-        share = 1 / max(1, np.count_nonzero(genotypes.weight))
+        n_variants = int(np.count_nonzero(genotypes.weight))
+        share = 1 / max(1, n_variants)
         matrix = np.zeros((n_people, n_people), np.float32, order="F")
         probes = np.zeros((_N_PROBES, n_people), np.float32)
         for block in genotypes.blocks():
             matrix = blas.ssyrk(share, block.T, beta=1, c=matrix, lower=True, overwrite_c=True)
             probes += random_signs(rng, _N_PROBES, len(block)) @ block
         _mirror(matrix.T)
-        return cls(matrix.T, probes * np.float32(np.sqrt(share)))
+        return cls(matrix.T, probes * np.float32(np.sqrt(share)), n_variants)
+
+    def related_share(self) -> float:
+        """The share of people with a first-degree relative; 0 if too few variants can tell."""
+        if self.n_variants < _VARIANTS_TO_TELL:
+            return 0.0
+        close = [
+            np.count_nonzero(row > _FIRST_DEGREE * row[i]) > 1 for i, row in enumerate(self.matrix)
+        ]
+        return float(np.mean(close))
 
     def ridge_residual(self, people: Indices, values: Floats) -> Floats:
         """(K + I)⁻¹y, whose products with the genotypes are the ridge coefficients."""

@@ -87,22 +87,28 @@ class CorrelationMixin:
         self,
         names: Sequence[Any],
         reasons: Sequence[str],
-        estimate: Callable[[int, int], Pair],
+        estimate: Callable[[int, int], Pair | str],
         **trait_columns: Any,
     ) -> None:
-        """Fill the matrices and tables. A trait with a reason has no correlations."""
+        """Fill the matrices and tables. A trait with a reason has no correlations.
+
+        ``estimate(a, b)`` gives the correlation of two other traits, or why they have none.
+        """
         notes = [f"{name}: {why}" if why else "" for name, why in zip(names, reasons, strict=True)]
         values = np.full((len(names), len(names), len(Pair._fields)), np.nan)
         rows = []
         for a, b in zip(*np.triu_indices(len(names)), strict=True):
             note = "; ".join(filter(None, [notes[a], notes[b]]))
-            if not note:
-                values[a, b] = values[b, a] = Pair(1, 1, 1, 0) if a == b else estimate(a, b)
+            pair = note or (Pair(1, 1, 1, 0) if a == b else estimate(a, b))
+            if isinstance(pair, Pair):
+                values[a, b] = values[b, a] = pair
+            elif not note:
+                notes.append(note := f"{names[a]} and {names[b]}: {pair}")
             if a != b:
                 rows.append([names[a], names[b], *values[a, b], self.covariance_[a, b], note])
         if rows and any(notes):
             message = f"Some genetic correlations are NaN. {'; '.join(filter(None, notes))}."
-            warnings.warn(message, DataWarning, stacklevel=3)
+            warnings.warn(message, DataWarning, stacklevel=4)
         self.correlation_, self.interval_ = values[..., 0], values[..., 1:3]
         self.correlation_se_, self.pvalues_ = values[..., 3], values[..., 4]
         heritability = {"heritability": self.heritability_, "se": self.heritability_se_}

@@ -1,5 +1,6 @@
 """Genetic correlation from individuals, by many sample splits (Mai 2023)."""
 
+import warnings
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sklearn_gwas.core.arrays import Floats
 from sklearn_gwas.core.checks import check_choice, check_count, check_number
-from sklearn_gwas.core.errors import InputError
+from sklearn_gwas.core.errors import DataWarning, InputError
 from sklearn_gwas.core.runner import Seed, one_blas_thread, random_stream, resolve_seed
 from sklearn_gwas.correlation.cohort import MIN_PEOPLE, Cohort
 from sklearn_gwas.correlation.genotypes import genetic_values
@@ -195,6 +196,13 @@ class SplitSmoothCorrelation(CorrelationMixin, TransformerMixin, BaseEstimator):
         if not (ridge or remainder):
             return None, None
         kinship = Kinship.from_genotypes(cohort.genotypes, random_stream(seed, KINSHIP_STREAM))
+        if cohort.n_groups == len(cohort.groups) and (share := kinship.related_share()) > 0.05:
+            warnings.warn(
+                f"{share:.0%} of the people have a close relative or clone here, and no groups "
+                "were given. An environment that relatives share will count as genetic.",
+                DataWarning,
+                stacklevel=4,
+            )
         return (
             kinship if ridge else None,
             kinship.remainder(cohort.groups, keep=ridge) if remainder else None,
@@ -238,7 +246,7 @@ class SplitSmoothCorrelation(CorrelationMixin, TransformerMixin, BaseEstimator):
                 reason = "" if corrected[trait, trait] > max(least, 1e-9) else NO_SIGNAL
             reasons.append(reason)
 
-        def estimate(a: int, b: int) -> Pair:
+        def estimate(a: int, b: int) -> Pair | str:
             if not published:
                 both = np.ix_([a, b], [a, b])
                 return inference.pair(covariance[both], moments.variance(a, b, split_factor))
@@ -246,7 +254,7 @@ class SplitSmoothCorrelation(CorrelationMixin, TransformerMixin, BaseEstimator):
             tail = (1 - self.confidence) / 2
             values = values[~np.isnan(values)]
             if not len(values):
-                return Pair()
+                return "no split selected variants for both"
             return Pair(average(values), *np.quantile(values, [tail, 1 - tail]))
 
         self._set_results(
