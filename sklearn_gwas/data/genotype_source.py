@@ -254,14 +254,20 @@ def scan_genotypes(
             DataWarning,
             stacklevel=3,
         )
+    if len(rows) < 0.95 * len(variants):
+        warnings.warn(
+            f"{len(variants) - len(rows):,} of {len(variants):,} variants in {name} have no "
+            "chromosome or position and are left out.",
+            DataWarning,
+            stacklevel=3,
+        )
     kept |= not genotypes.files
     rows, moments = rows[kept], moments[kept]
     table = variants.iloc[rows].reset_index(drop=True).assign(eaf=eaf[kept])
     if trait is not None:
         table = table.assign(squares=moments[:, SQUARES], product=moments[:, -1])
-    content = [(file, stamp(file)) for file in genotypes.files] or [
-        fingerprint(part.read()) for part, _ in tasks
-    ]
+    stamps = [(file, stamp(file)) for file in genotypes.files]
+    content = stamps or [fingerprint(part.read()) for part, _ in tasks]
     source = GenotypeSource(
         replace(everything, rows=rows, known=moments[:, :4]),
         fingerprint(content, rows, people, basis),

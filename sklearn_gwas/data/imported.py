@@ -76,10 +76,10 @@ def _shared_rows(tail: pd.DataFrame, table: pd.DataFrame) -> int | None:
         return 0
     site = ["pos", "effect_allele", "other_allele"]
     before, after = (each[site].to_numpy(object, na_value="") for each in (tail, table))
-    for start in np.flatnonzero((before == after[0]).all(axis=1)):
+    for start in np.flatnonzero((before == after[0]).all(axis=1)).tolist():
         count = min(len(before) - start, len(after))
         if (before[start : start + count] == after[:count]).all():
-            return len(before) - int(start)
+            return len(before) - start
     return 0 if tail["pos"].iloc[-1] == table["pos"].iloc[0] else None
 
 

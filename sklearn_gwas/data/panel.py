@@ -219,7 +219,7 @@ class LDPanel:
         """
         reach = self._reach(check_number(band, "band", ends="[)"))
         _check_width(int(np.max(self.edges[1:] - reach[self.edges[:-1]])), "Use a narrower band.")
-        unchanged = self.path is not None and np.array_equal(reach, self.source.reach)
+        unchanged = self.path is not None and (reach == self.source.reach).all()
         own = self.source.fingerprint
         description = {
             "fingerprint": own if unchanged else fingerprint(own, reach),

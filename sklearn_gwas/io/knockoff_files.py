@@ -57,8 +57,8 @@ class ImportedKnockoffs:
     def save(self, path: Path) -> None:
         """Write a file that a handle without ``rows`` reads, with no need of h5py."""
         with reading(self.path):
-            arrays = self._arrays()
-        np.savez(path, **dict(zip(_ARRAYS, arrays, strict=True)))
+            groups, representatives, s, d = self._arrays()
+        np.savez(path, groups=groups, representatives=representatives, S=s, D=d)
 
     def _arrays(self) -> list[Floats]:
         if self.rows is None:

@@ -9,15 +9,15 @@ import pandas as pd
 
 from sklearn_gwas.core.arrays import FilePath, Floats, Indices
 from sklearn_gwas.core.errors import InputError
-from sklearn_gwas.io.cells import MISSING
+from sklearn_gwas.io.cells import MISSING, series_numbers
 from sklearn_gwas.io.tables import header_key, read_table
 
-_PERSON = ("IID", "ID2", "PERSONID", "INDIVIDUALID", "SAMPLEID", "SAMPLENAME", "SAMPLE", "EID")
-_PERSON += ("ID", "ID1")
-_FAMILY = ("FID", "FAMILYID", "ID1")
+_PERSON = ["IID", "ID2", "PERSONID", "INDIVIDUALID", "SAMPLEID", "SAMPLENAME", "SAMPLE", "EID"]
+_PERSON += ["ID", "ID1"]
+_FAMILY = ["FID", "FAMILYID", "ID1"]
 # Coarse groupings first.
-_POPULATION = ("SUPERPOP", "SUPERPOPULATION", "SUPERPOPULATIONCODE", "ANCESTRY")
-_POPULATION += ("POP", "POPULATION", "POPULATIONCODE")
+_POPULATION = ["SUPERPOP", "SUPERPOPULATION", "SUPERPOPULATIONCODE", "ANCESTRY"]
+_POPULATION += ["POP", "POPULATION", "POPULATIONCODE"]
 _NOT_COVARIATES = ("SID", "PAT", "MAT", "MISSING")
 _PLINK_MISSING = -9
 _MOST_LEVELS = 200
@@ -146,16 +146,16 @@ def _holds_ids(index: pd.Index, people: pd.DataFrame) -> bool:
 def _numbers(column: pd.Series, name: str) -> Floats:
     known = column.notna().to_numpy()
     if not isinstance(column.dtype, pd.CategoricalDtype):
-        numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+        numbers = series_numbers(column.infer_objects())
         odd = known & ~np.isfinite(numbers)
         if not odd.any():
             return numbers
-        if 2 * odd.sum() < known.sum():
+        if odd.sum() < 0.8 * known.sum():
             raise InputError(
                 f"Column {column.name} of {name} holds {column[odd].iloc[0]!r} among its numbers. "
                 "Write NA for a missing value."
             )
-    codes, levels = pd.factorize(column)
+    codes, levels = pd.factorize(column.astype(str).str.strip().str.casefold().where(known))
     if len(levels) > _MOST_LEVELS:
         raise InputError(
             f"Column {column.name} of {name} is text with {len(levels):,} levels; the limit is "

@@ -65,16 +65,18 @@ def load_text(path: Path, stamp: Any, size: int) -> LowerRows:
     for i, line in enumerate(_lines(path)):
         commas_are_decimal = any(mark in line.strip() for mark in "\t;")
         line = line.replace(",", "." if commas_are_decimal else " ").replace(";", " ")
+        line = line.replace("\N{MINUS SIGN}", "-")
         cells = line.replace("NA", "nan").replace("nanN", "nan").replace('"', "").split()
-        if i >= size or len(cells) not in (size, i + 1):
-            raise _size_error(path, size, f"row {i + 1:,} has {len(cells):,} cells")
         try:
-            values[offsets[i] : offsets[i + 1]] = cells[: i + 1]
+            row = np.array(cells[: i + 1], np.float32)
         except ValueError as error:
             raise InputError(
-                f"Row {i + 1:,} of {path} is not all numbers ({error}). Save the matrix without "
-                "names for its rows and columns."
+                f"Row {i + 1:,} of {path} is not all numbers ({error}). Save the matrix without a "
+                "title, or names for its rows and columns."
             ) from error
+        if i >= size or len(cells) not in (size, i + 1):
+            raise _size_error(path, size, f"row {i + 1:,} has {len(cells):,} cells")
+        values[offsets[i] : offsets[i + 1]] = row
     if i + 1 != size:
         raise _size_error(path, size, f"it has {i + 1:,} rows")
     return LowerRows(values, offsets)

@@ -30,6 +30,8 @@ def read_variants(path: Path) -> pd.DataFrame:
     """A ``.bim`` or ``.pvar`` file. The effect allele is allele 1, or all of ALT."""
     layout = find_layout(path, header=None, look_for=_PVAR_COLUMNS)
     keys = [header_key(name) for name in layout.names]
+    while len(keys) > 6 and not any(row[len(keys) - 1] for row in layout.sample):
+        keys.pop()  # a separator at the end of each line
     if set(_PVAR_COLUMNS) <= set(keys):
         columns = [keys.index(key) for key in _PVAR_COLUMNS]
     elif len(keys) in (5, 6):

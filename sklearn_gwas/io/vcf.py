@@ -111,7 +111,7 @@ class _VcfReader(FileReader):
     def parsed(self) -> _Parsed:
         key = self.path, self.stamp
         with _LOCK, reading(self.path):
-            _PARSED[key] = _PARSED.pop(key, None) or _Parsed(self.path)
+            _PARSED[key] = _PARSED.pop(key) if key in _PARSED else _Parsed(self.path)
             if len(_PARSED) > _FILES_KEPT:
                 del _PARSED[next(iter(_PARSED))]
             return _PARSED[key]
