@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_gwas.core.arrays import Floats
+from sklearn_gwas.core.arrays import Floats, Indices
 from sklearn_gwas.data.source import fingerprint
 from sklearn_gwas.io.atomic import atomic_file
 
@@ -19,6 +19,7 @@ Arrays = dict[str, Floats]
 
 _MEMORY_BYTES = 400 * 2**20
 _WORD = 8
+_LONGEST_HEADER = 1024
 
 
 class _Recent:
@@ -68,23 +69,23 @@ class Cache:
     panel: str
     block: int
 
-    def load(self, kind: tuple[Any, ...], compute: Callable[[], Arrays]) -> Arrays:
-        """The read-only arrays that ``kind`` (a name, then parameters) stands for."""
+    def load(
+        self, kind: tuple[Any, ...], compute: Callable[[], Arrays], save: bool = False
+    ) -> Arrays:
+        """The arrays that ``kind`` (a name, then parameters) stands for. Do not change them.
+
+        With ``save`` they are also written beside the panel, unless they are there already.
+        """
         name = self._name(kind)
-        arrays = _recent.get(name) or self._read(name)
+        stored = self._read(name)
+        arrays = stored or _recent.get(name)
         if arrays is None:
             arrays = compute()
-            for array in arrays.values():
-                array.flags.writeable = False
             _recent.put(name, arrays)
-        return arrays
-
-    def save(self, kind: tuple[Any, ...], compute: Callable[[], Arrays]) -> None:
-        """Write an entry beside the panel, unless it is there already."""
-        name = self._name(kind)
-        if self.folder is not None and self._read(name) is None:
+        if save and stored is None and self.folder is not None:
             with atomic_file(self.folder / "cache" / name) as draft:
-                draft.write_bytes(_encode(self.load(kind, compute)))
+                draft.write_bytes(_encode(arrays))
+        return arrays
 
     def _name(self, kind: tuple[Any, ...]) -> str:
         return f"{kind[0]}-{fingerprint(self.panel, kind)}/{self.block}.bin"
@@ -93,7 +94,7 @@ class Cache:
         if self.folder is None:
             return None
         try:
-            return _decode((self.folder / "cache" / name).read_bytes())
+            return _decode(np.fromfile(f"{self.folder}/cache/{name}", np.uint8))
         except (OSError, ValueError, TypeError):
             return None
 
@@ -102,7 +103,7 @@ def _pad(data: bytes) -> bytes:
     return data + b" " * (-len(data) % _WORD)
 
 
-def _checksum(data: bytes, n_words: int) -> bytes:
+def _checksum(data: Any, n_words: int) -> bytes:
     return np.frombuffer(data, "<u8", n_words).sum().tobytes()
 
 
@@ -114,12 +115,13 @@ def _encode(arrays: Arrays) -> bytes:
     return data + _checksum(data, len(data) // _WORD)
 
 
-def _decode(data: bytes) -> Arrays:
-    if data[-_WORD:] != _checksum(data, len(data) // _WORD - 1):
+def _decode(data: Indices) -> Arrays:
+    if data[-_WORD:].tobytes() != _checksum(data, len(data) // _WORD - 1):
         raise ValueError("The checksum differs.")
-    offset = data.index(b"\n") + 1
+    header = data[:_LONGEST_HEADER].tobytes().partition(b"\n")[0]
+    offset = len(header) + 1
     arrays = {}
-    for name, dtype, shape in json.loads(data[:offset]):
+    for name, dtype, shape in json.loads(header):
         offset += -offset % _WORD
         arrays[name] = np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape)
         offset += arrays[name].nbytes

@@ -11,7 +11,6 @@ import numpy as np
 
 from sklearn_gwas.core.arrays import Floats, Indices
 
-_THRESHOLD = 3.5
 _SMALLEST_FREE_VARIANCE = 0.05
 _MOST_EFFECTS = 200
 
@@ -21,7 +20,8 @@ class StrongEffects:
     """A sparse least-squares fit of z on columns of LD.
 
     ``columns`` has one row for each of ``indices``, so the fitted z is ``effects @ columns``.
-    ``variance`` estimates bᵀΣb on the z scale, and ``inflation`` is φ.
+    ``variance`` estimates bᵀΣb on the z scale, ``inflation`` is φ, and ``noise`` is each
+    variant's own φ, which is smaller where the columns were shrunk.
     """
 
     indices: Indices
@@ -29,10 +29,16 @@ class StrongEffects:
     columns: Floats
     variance: float
     inflation: float
+    noise: Floats
 
 
 def strong_effects(
-    z: Floats, column: Callable[[int], Floats], n_reference: float | None
+    z: Floats,
+    column: Callable[[int], Floats],
+    n_reference: float | None,
+    *,
+    threshold: float = 3.5,
+    trust: Callable[[int, Floats], Floats] | None = None,
 ) -> StrongEffects:
     """Add variants one by one while their conditional z stands out from the panel's noise.
 
@@ -44,25 +50,33 @@ def strong_effects(
         Gives the LD of variant ``j`` with all ``p`` variants; the whole matrix is never needed.
     n_reference : float or None
         The genomes behind the LD. With None or infinity, φ is 1.
+    threshold : float
+        The conditional z, in units of the noise, that an effect must exceed.
+    trust : callable, optional
+        Gives factors from 0 to 1 that shrink column ``j``, and its noise with it.
     """
     per_genome = 0.0 if n_reference is None else 1 / n_reference
     free = np.where(np.isnan(z), 0.0, 1.0)
     residual = np.nan_to_num(z).astype(float)
     chosen: list[int] = []
     columns, basis, variance = np.empty((0, len(z))), np.empty((0, len(z))), 0.0
+    noise = np.ones(len(z))
     while len(z) and len(chosen) < _MOST_EFFECTS:
         gain = residual**2 / np.where(free > _SMALLEST_FREE_VARIANCE, free, np.inf)
-        j = int(gain.argmax())
-        noise = 1 + variance * per_genome
-        if gain[j] <= _THRESHOLD**2 * noise:
+        j = int((gain / noise).argmax())
+        if gain[j] <= threshold**2 * noise[j]:
             break
-        columns = np.vstack([columns, column(j)])
+        ld = column(j)
+        share = 1.0 if trust is None else trust(j, ld)
+        columns = np.vstack([columns, share * ld])
         direction = (columns[-1] - basis[:, j] @ basis) / np.sqrt(free[j])
         residual -= direction * (residual[j] / np.sqrt(free[j]))
         free -= direction**2
         basis = np.vstack([basis, direction])
-        variance += gain[j] - noise
+        explained = gain[j] - noise[j]
+        variance += explained
+        noise += share * (explained * per_genome)
         chosen.append(j)
     indices = np.array(chosen, np.int64)
-    effects = np.linalg.solve(columns[:, indices], z[indices]) if chosen else np.empty(0)
-    return StrongEffects(indices, effects, columns, variance, 1 + variance * per_genome)
+    effects = np.linalg.solve(columns[:, indices].T, z[indices]) if chosen else np.empty(0)
+    return StrongEffects(indices, effects, columns, variance, 1 + variance * per_genome, noise)

@@ -45,16 +45,16 @@ class Neighbours:
         own = np.where(present, 1 / self.variance, 0.0)
         return own + _scatter(self.index, self.weight**2, self.count, own)
 
-    def ld_times(self, effects: Floats) -> Floats:
-        """The model's LD times a vector."""
-        return _ld_times(self.index, self.weight, self.count, self.variance, effects)
-
     def ld(self) -> Floats:
-        """The model's LD, whose diagonal is close to 1."""
-        return _dense(self.index, self.weight, self.count, self.variance)
+        """The model's correlation matrix."""
+        ld = _dense(self.index, self.weight, self.count, self.variance)
+        scale = 1 / np.sqrt(ld.diagonal())
+        ld *= scale
+        ld *= scale[:, None]
+        return ld
 
     def reach(self, ld: Floats) -> Floats:
-        """The LD score of each standardised residual: what polygenic signal adds to its variance."""
+        """The LD score of each standardised residual: how polygenic signal raises its variance."""
         return _residual_scores(self.index, self.weight, self.count, ld) / self.variance
 
     def without(self, absent: Mask, ld: Floats, n_genomes: float) -> "Neighbours":
@@ -70,7 +70,7 @@ class Neighbours:
 def fit_neighbours(
     ld: Floats, n_genomes: float, targets: Mask | None = None, allowed: Mask | None = None
 ) -> Neighbours:
-    """Regress each variant on earlier ones, or the ``targets`` on ``allowed`` ones on both sides."""
+    """Regress each variant on earlier ones, or ``targets`` on ``allowed`` ones on both sides."""
     p = len(ld)
     model = Neighbours(
         np.zeros((p, MOST_NEIGHBOURS), np.int16),
@@ -177,21 +177,6 @@ def _scatter(index: Indices, weight: Floats, count: Indices, z: Floats) -> Float
     for j in range(len(z)):
         for k in range(count[j]):
             out[index[j, k]] += weight[j, k] * z[j]
-    return out
-
-
-@kernel
-def _ld_times(
-    index: Indices, weight: Floats, count: Indices, variance: Floats, effects: Floats
-) -> Floats:
-    out = effects.copy()
-    for j in range(len(out) - 1, -1, -1):
-        for k in range(count[j]):
-            out[index[j, k]] += weight[j, k] * out[j]
-    for j in range(len(out)):
-        out[j] *= variance[j]
-        for k in range(count[j]):
-            out[j] += weight[j, k] * out[index[j, k]]
     return out
 
 

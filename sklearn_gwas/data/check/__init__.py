@@ -1,0 +1,1 @@
+"""The check of z against LD that comes before any fit."""

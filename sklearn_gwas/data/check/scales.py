@@ -1,0 +1,46 @@
+"""Tell confounding and poorly fitting blocks from polygenic signal, by the residuals' variance.
+
+A standardised innovation has variance ``confounding + slope * reach``: polygenic signal grows with
+its LD score, and confounding does not.
+"""
+
+import numpy as np
+
+from sklearn_gwas.core.arrays import Floats, Indices, Mask
+from sklearn_gwas.data.check.block import Findings
+from sklearn_gwas.data.ldscore import fit_line
+
+# A panel cannot measure smaller conditional variances reliably.
+_LOOSE = 0.05
+_LARGEST_SQUARE = 25.0
+_FEWEST = 30
+
+
+def residual_scales(found: Findings, usable: Mask, block: Indices) -> tuple[float, Floats]:
+    """The study's variance inflation, and each variant's further factor, from its block."""
+    loose = usable & (found.innovation_variance > _LOOSE)
+    if loose.sum() < _FEWEST:
+        return 1.0, np.ones(len(block))
+    squares = (found.innovation**2 / found.innovation_variance / found.noise)[loose]
+    squares = squares.clip(max=_LARGEST_SQUARE * max(1.0, np.median(squares) / 0.4549))
+    reach = (found.reach / found.noise)[loose]
+    slope = _polygenic_slope(squares, reach)
+    unexplained = squares - slope * reach
+    confounding = float(unexplained.mean())
+    if confounding < 1 + 2 * squares.std() / np.sqrt(len(squares)):
+        confounding = 1.0
+
+    def block_means(values: Floats) -> Floats:
+        return np.bincount(block[loose], values, block.max() + 1) / counts
+
+    counts = np.bincount(block[loose], minlength=block.max() + 1).clip(1)
+    chance = 2 * np.sqrt(2 / counts) * block_means(confounding + slope * reach)
+    factors = (block_means(unexplained) - chance) / confounding
+    return confounding, factors.clip(1)[block]
+
+
+def _polygenic_slope(squares: Floats, reach: Floats) -> float:
+    """A cautious slope: variance that the LD scores cannot claim counts as confounding."""
+    guess = max(squares.mean() - 1, 0) / reach.mean()
+    line = fit_line(squares, reach, 1 / (1 + guess * reach) ** 2, min(200, len(reach) // 10))
+    return float(np.fmax(line.estimate[1] - line.standard_error[1], 0))
