@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from populations import real_population
 
+from sklearn_gwas import LDScoreRegression, SummaryData
 from sklearn_gwas.correlation.plug_in import plug_in_lasso
 from sklearn_gwas.correlation.results import correlations
 from sklearn_gwas.correlation.split_smooth import SplitSmoothCorrelation
@@ -79,8 +81,11 @@ def paper_study(replicate, n_splits):
             low, median, high = np.nanquantile(splits, [0.025, 0.5, 0.975], axis=0)
             rivals = {"published": median, "published_lower": low, "published_upper": high}
             rivals["haseman_elston"] = regression(study.traits)
-            if n == SIZES[0]:
-                rivals["plug_in"] = plug_in_lasso(genotypes, study.traits, random_state=rng)[1]
+            if n == SIZES[0]:  # slow, so on the first pair of the smallest sample alone
+                rivals["plug_in"] = np.full_like(median, np.nan)
+                rivals["plug_in"][:2, :2] = plug_in_lasso(
+                    genotypes, study.traits[:, :2], random_state=0
+                )[1]
             labels = {"setting": setting, "h2": heritability or 1, "rho": rho, "n": n}
             for record in pair_records(model, study.correlation, "c" in setting, **rivals):
                 yield labels | record
@@ -159,3 +164,37 @@ def design_study(replicate, n_splits, designs=DESIGNS):
         model.fit(genotypes, traits, groups=groups if design.grouped else None)
         for record in pair_records(model, np.nan_to_num(study.correlation), design.overlap < 1):
             yield {"design": design.name} | record
+
+
+# The name, the genetic correlation, the correlation of the noise, and the share of causal variants.
+SUMMARY_DESIGNS = [
+    ("Different people", 0.5, 0, 1),
+    ("The same people, phenotypes correlated 0.6", 0, 0.6, 1),
+    ("Half the people shared, phenotypes correlated 0.6", 0.5, 0.3, 1),
+    ("The same people, phenotypes correlated 0.2", 0.8, 0.2, 1),
+    ("As the third, with 2% of variants causal", 0.5, 0.3, 0.02),
+]
+
+
+def summary_study(replicate, n=100_000, heritability=0.015):
+    """Four GWAS of chromosome 22 under each design, and a new panel of 500 genomes."""
+    rng = np.random.default_rng([replicate, 22])
+    population = real_population()
+    panel, size = population.panel(500, random_state=rng), len(population.variants)
+    noise = np.array([population.z_scores(np.zeros(size), rng) for _ in range(5)])
+    signals = {}
+    for share in {design[-1] for design in SUMMARY_DESIGNS}:
+        effects = rng.standard_normal((5, size)) * (rng.random(size) < share)
+        effects *= np.sqrt(n * heritability / size / share)
+        signals[share] = np.array([population.z_scores(row, rng, noise=0) for row in effects])
+
+    def mix(values, correlation):
+        return np.sqrt(1 - correlation) * values[1:] + np.sqrt(correlation) * values[0]
+
+    for name, rho, overlap, share in SUMMARY_DESIGNS:
+        z = mix(signals[share], rho) + mix(noise, overlap)
+        model = LDScoreRegression().fit(
+            [SummaryData(population.sumstats(row, n), panel) for row in z]
+        )
+        for record in pair_records(model, np.full((4, 4), rho), intercept=model.cross_intercept_):
+            yield {"design": name, "overlap": overlap} | record

@@ -149,6 +149,13 @@ def check_trait_count(n_traits: int) -> None:
 
 
 def _trait_table(traits: Any) -> tuple[Floats, list[Any]]:
+    if isinstance(traits, pd.DataFrame):
+        for name, column in traits.infer_objects().items():
+            if column.dtype.kind not in "biuf":
+                raise InputError(
+                    f"The trait {name} is not numbers. Code a status as 0 and 1, and keep IDs in "
+                    "the index; read_individuals matches files by ID."
+                )
     values = check_array(
         traits, dtype=np.float64, ensure_2d=False, ensure_all_finite="allow-nan", input_name="y"
     )

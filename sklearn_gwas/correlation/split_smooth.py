@@ -185,6 +185,8 @@ class SplitSmoothCorrelation(CorrelationMixin, TransformerMixin, BaseEstimator):
         check_choice(self.method, "method", ("corrected", "published"))
         check_choice(self.aggregate, "aggregate", ("median", "mean"))
         check_choice(self.screening, "screening", (None, "marginal", "ridge"))
+        for name in ("remainder", "tune_each_split"):
+            check_choice(getattr(self, name), name, (True, False))
         for name in ("fraction", "max_selected", "confidence"):
             check_number(getattr(self, name), name, 0, 1)
         if self.selector is not None and not hasattr(self.selector, "fit"):

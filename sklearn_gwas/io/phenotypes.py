@@ -35,7 +35,7 @@ def read_traits(
     traits = {}
     for name in columns:
         values = _numbers(table[name], decimal, path)
-        status = table[name].dropna().str.lower()
+        status = table[name][table[name] != str(_PLINK_MISSING)].dropna().str.lower()
         if values is None and status.isin(_STATUS).all():
             values = status.map(_STATUS).reindex(table.index).to_numpy(float)
         if values is not None:
