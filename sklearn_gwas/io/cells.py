@@ -95,9 +95,11 @@ def tidy_numbers(text: Any, decimal: str = ".", *, whole: bool = False) -> Any:
 
 def to_numbers(values: Any, decimal: str = ".", *, whole: bool = False) -> Floats:
     """An Arrow column as floats, with NaN where a cell is missing or not a number."""
-    if not (whole and decimal == "," and pa.types.is_string(values.type)):
+    commas = decimal == "," and values.type in (pa.string(), pa.large_string())
+    if not (commas and whole):  # there, 1.234 is a thousand and more
         with suppress(pa.ArrowInvalid):
-            return values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+            plain = pc.replace_substring(values, ",", ".") if commas else values
+            return plain.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     return to_numbers(tidy_numbers(values, decimal, whole=whole))
 
 

@@ -16,6 +16,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from isal import igzip, isal_zlib
 
@@ -28,7 +29,7 @@ _SEPARATORS = ("\t", ";", ",", " ", "|")  # in order of preference; " " is any r
 _SAMPLE_LINES = 400
 _MAX_TITLE_LINES = 100
 _MAX_COMMENT_LINES = 200_000
-_DAMAGE = (OSError, EOFError, zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_DAMAGE: Any = (OSError, EOFError, zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _NUMBER = re.compile(r"[+\-−]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -121,7 +122,7 @@ def read_chunks(path: FilePath, size: int) -> Iterator[bytes]:
             data = rest + piece
             if b"\r" in data:
                 held = b"\r" if data.endswith(b"\r") else b""  # its \n may be in the next piece
-                data = data.removesuffix(held).replace(b"\r\n", b"\n").replace(b"\r", b"\n") + held
+                data = _plain_line_ends(data.removesuffix(held)) + held
             end = data.rfind(b"\n") + 1
             rest = data[end:]
             if len(rest) > MAX_LINE_BYTES:
@@ -130,6 +131,13 @@ def read_chunks(path: FilePath, size: int) -> Iterator[bytes]:
                 yield data[:end]
         if rest:
             yield rest.replace(b"\r", b"\n")
+
+
+def _plain_line_ends(data: bytes) -> bytes:
+    codes = np.frombuffer(data, np.uint8)
+    if not data.endswith(b"\r") and (codes[1:][codes[:-1] == 13] == 10).all():
+        return data.replace(b"\r", b"")  # far quicker than looking for two bytes
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 def _first_lines(path: Path) -> list[str]:

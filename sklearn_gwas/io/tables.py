@@ -109,8 +109,6 @@ def read_batches(
     The cells are text, except that ``numeric`` columns are floats in the batches where all
     of them hold plain numbers.
     """
-    if layout.decimal == ",":  # 1.234 may be a whole number, which only the caller knows
-        numeric = ()
     to_skip, line, n_rows = len(layout.preamble), 1, 0
     size = _CHUNK_BYTES * min(1 + len(layout.names) // 100, 16)  # each column has a cost a batch
     for chunk in _whole_records(read_chunks(layout.path, size), layout.separator):
@@ -160,6 +158,7 @@ def _parse_chunk(
                 column_types={str(j): "float64" if j in numeric else "string" for j in columns},
                 null_values=list(missing),
                 strings_can_be_null=True,
+                decimal_point=layout.decimal,
             ),
         )
         padded = layout.separator != " " and b" " in data

@@ -76,7 +76,7 @@ def _lines(columns: list[Any]) -> bytes:
             long = np.diff(_offsets(cells)) > _WIDEST_FIELD
             if long.any():
                 texts = zip(np.flatnonzero(long), cells.filter(long).to_pylist(), strict=True)
-                long_cells += [(i, j, text.encode()) for i, text in texts]
+                long_cells += [(int(i), j, text.encode()) for i, text in texts]
                 cells = pc.if_else(long, _LONG_CELL, cells)
             fields.append(_text_field(cells))
         fields.append(np.array(b"\t" if j + 1 < len(columns) else b"\n"))

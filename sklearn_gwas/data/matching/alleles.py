@@ -78,7 +78,7 @@ def settle_strands(
     clarity = np.minimum(np.abs(own - 0.5), np.abs(theirs - 0.5))
 
     def share(among: Mask, marked: Mask) -> float:
-        return np.count_nonzero(among & marked) / max(np.count_nonzero(among), 1)
+        return float(np.count_nonzero(among & marked) / (np.count_nonzero(among) or 1))
 
     # The other variants show how far from 0.5 a frequency must be for its side to be trusted.
     margins = (m for m in (0.1, 0.2, 0.3, 0.4) if share(witnesses & (clarity > m), opposed) < 0.005)

@@ -148,4 +148,4 @@ def check_statistics(values: Mapping[str, Floats], names: Mapping[str, str], pat
 
 def _related(sizes: Floats) -> bool:
     ranks = np.argsort(np.argsort(sizes, axis=1), axis=1)
-    return bool(np.ptp(sizes, axis=1).all() and np.corrcoef(ranks)[0, 1] > 0.5)
+    return bool(np.ptp(sizes, axis=1).all() and np.min(np.corrcoef(ranks)) > 0.5)
