@@ -25,8 +25,6 @@ from sklearn_gwas.finemap.tables import member_table, set_table, window_table
 from sklearn_gwas.finemap.window_fit import WindowTask, fit_window
 from sklearn_gwas.finemap.windows import Window, sliding_windows
 
-MOST_EFFECTS = 1_000
-
 
 @dataclass(frozen=True)
 class WindowEffects:
@@ -110,7 +108,7 @@ class FineMapper(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=Non
                 )
                 yield WindowTask(
                     data.locus(rows),
-                    slice(*np.searchsorted(rows, [window.core.start, window.core.stop])),
+                    window,
                     model,
                     {name: values[rows] for name, values in given.items()},
                     data.panel.n_samples,
@@ -151,6 +149,7 @@ class FineMapper(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=Non
         reporting = fits if len(windows) == 1 else {signal.window for signal in joined.signals}
         self._fits = {i: fits[i] for i in sorted(reporting)}
         self._signals, self._variants, self._z = joined.signals, data.variants, data.z
+        self._panel = data.panel.fingerprint
         self.pip_ = joined.pip
         if unsettled := sum(not each.fit.effects.converged for each in fits.values()):
             warnings.warn(
@@ -227,12 +226,10 @@ class FineMapper(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=Non
     def transform(self, X: SummaryData) -> SummaryData:
         """The variants of ``X`` that are in a fitted credible set."""
         rows = self.get_support(indices=True)
-        variants = self._check_data(X).variants
-        if variants is not self._variants:
-            keys = ["variant_id", "chrom", "pos"]
-            chosen = pd.MultiIndex.from_frame(self._variants[keys].iloc[rows].astype(str))
-            rows = np.flatnonzero(pd.MultiIndex.from_frame(variants[keys].astype(str)).isin(chosen))
-        return X.take(rows)
+        chosen, variants = self._variants.iloc[rows], self._check_data(X).variants
+        if X.panel.fingerprint == self._panel:
+            return X.take(variants["panel_index"].isin(chosen["panel_index"]).to_numpy())
+        return X.take(variants["variant_id"].isin(chosen["variant_id"]).to_numpy())
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "pip_")

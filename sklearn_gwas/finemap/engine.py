@@ -16,6 +16,7 @@ from sklearn_gwas.core.errors import InputError
 from sklearn_gwas.finemap.ld import DenseLD, LDOperator
 from sklearn_gwas.finemap.single_effect import best_shrinkage, update_effect
 
+MOST_EFFECTS = 1_000
 _SMALLEST_PRIOR = 1e-12
 _LARGEST_ELBO = 1e12  # only z-scores that no valid LD allows get this far
 
@@ -112,6 +113,7 @@ def fit_single_effects(
     start: Floats | None = None,
     tol: float = 1e-3,
     max_iter: int = 100,
+    slack: float | None = None,
 ) -> SingleEffects:
     """Update each effect in turn, given the others' means, until the ELBO settles.
 
@@ -133,6 +135,8 @@ def fit_single_effects(
         Stop when a sweep raises the ELBO by less.
     max_iter : int, default=100
         The most sweeps.
+    slack : float, optional
+        How far an effect may move at a variant before its row of LD is read; ``tol / 10``.
 
     Returns
     -------
@@ -144,7 +148,8 @@ def fit_single_effects(
         raise InputError(f"z must hold one finite number for each of the LD's {ld.size:,} rows.")
     check_count(n_effects, "n_effects")
     check_number(tol, "tol")
-    state = _Sweeps(z, ld, n_effects, prior_variances, _prior(prior_weights, len(z)), tol)
+    slack = tol / 10 if slack is None else check_number(slack, "slack", ends="[)")
+    state = _Sweeps(z, ld, n_effects, prior_variances, _prior(prior_weights, len(z)), slack)
     if start is not None:
         state.resume(start)
     elbo = [-np.inf]
@@ -187,10 +192,10 @@ class _Sweeps:
         n_effects: int,
         variances: Floats | None,
         prior: Floats,
-        tol: float,
+        slack: float,
     ) -> None:
         self.z, self.ld, self.prior, self.log_prior = z, ld, prior, np.log(prior)
-        self.slack = tol / 10
+        self.slack = slack
         self.estimates_variances = variances is None
         variances = np.zeros(n_effects) if variances is None else np.asarray(variances, float)
         if variances.shape not in [(n_effects,), (n_effects, len(z))] or not (variances >= 0).all():

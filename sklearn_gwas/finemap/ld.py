@@ -88,6 +88,22 @@ class FactorLD(LDOperator):
         return part @ part.T
 
 
+class PartLD(LDOperator):
+    """The LD among the increasing ``kept`` variants of a larger matrix, without a copy."""
+
+    def __init__(self, matrix: Floats, kept: Indices) -> None:
+        span = slice(kept[0], kept[-1] + 1)
+        self._whole, self._kept = DenseLD(matrix[span, span]), kept - kept[0]
+        self.size = len(kept)
+
+    def combine(self, rows: Indices, weights: Floats) -> Floats:
+        total = self._whole.combine(self._kept[rows], weights)
+        return total if len(total) == self.size else total[self._kept]
+
+    def among(self, rows: Indices) -> Floats:
+        return self._whole.among(self._kept[rows])
+
+
 class KnockoffLD(LDOperator):
     """``I ⊗ D + 11ᵀ ⊗ (Σ − D)``: ``n_copies`` copies of the variants, one after the other."""
 

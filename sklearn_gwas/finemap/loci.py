@@ -85,7 +85,9 @@ def fit_sparsepro(
     options: dict[str, Any] = {"prior_weights": prior_weights, "tol": tol, "max_iter": max_iter}
     while True:
         variances = np.multiply.outer(1 / np.arange(1, count + 1), largest)
-        effects = fit_single_effects(z, ld, count, prior_variances=variances, **options)
+        effects = fit_single_effects(
+            z, ld, count, prior_variances=variances, slack=min(tol / 10, 1e-4), **options
+        )
         if count >= most or effects.diverged or effects.effect_log_bayes_factors.min() < SUPPORTED:
             break
         count = min(count + max(count // 2, 2), most)

@@ -11,7 +11,6 @@ from sklearn_gwas.finemap.engine import SingleEffects, fit_single_effects
 from sklearn_gwas.finemap.ld import DenseLD, LDOperator
 
 SUPPORTED = 2.0  # the log Bayes factor below which an effect may well be noise
-_TANGLED = 0.2  # |r| between the leads of two effects
 _MOST_VARIANTS = 400
 _MOST_ROUNDS = 3
 _MOST_TRIALS = 8
@@ -46,18 +45,19 @@ def refine_effects(
             max_iter=max_iter,
         )
 
-    leads, tangled = _leads(fit, ld)
-    if fit.diverged or not len(tangled):
+    supported = _supported(fit)
+    if fit.diverged or not len(supported) or len(fit.inclusion) == 1:
         return fit
-    closeness = np.abs([ld.column(j) for j in fit.inclusion[tangled].argmax(axis=1)]).max(axis=0)
-    closeness[leads] = np.inf
+    # An effect's residuals are about its size times each variant's LD with it.
+    traces = np.abs(fit.residuals[supported])
+    closeness = (traces / traces.max(axis=1, keepdims=True)).max(axis=0)
     rows = np.sort(np.argsort(-closeness, kind="stable")[:_MOST_VARIANTS])
     matrix = ld.among(rows)
     near = DenseLD(matrix)
     best = first = fit_at(rows, near, fit.effect_means[:, rows])
     for _ in range(_MOST_ROUNDS):
         current = best
-        for inclusion in current.inclusion[_leads(current, near)[1]]:
+        for inclusion in current.inclusion[_supported(current)[:_MOST_TRIALS]]:
             allowed = np.flatnonzero(inclusion < _BARRED * inclusion.max())
             if len(allowed):
                 barred = fit_at(rows[allowed], DenseLD(matrix[np.ix_(allowed, allowed)]))
@@ -70,14 +70,8 @@ def refine_effects(
     return _better(fit, fit_at(np.arange(len(z)), ld, _spread(best, rows, len(z))))
 
 
-def _leads(fit: SingleEffects, ld: LDOperator) -> tuple[Indices, Indices]:
-    """The supported effects' lead variants, and those effects whose lead is in LD with another."""
-    supported = np.flatnonzero(fit.effect_log_bayes_factors > SUPPORTED)
-    leads = fit.inclusion[supported].argmax(axis=1)
-    if len(leads) < 2:
-        return leads, supported[:0]
-    partners = (np.abs(ld.among(leads)) > _TANGLED).sum(axis=1) - 1
-    return leads, supported[partners > 0][:_MOST_TRIALS]
+def _supported(fit: SingleEffects) -> Indices:
+    return np.flatnonzero(fit.effect_log_bayes_factors > SUPPORTED)
 
 
 def _spread(fit: SingleEffects, rows: Indices, size: int) -> Floats:

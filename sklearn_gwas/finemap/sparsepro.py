@@ -12,7 +12,8 @@ from sklearn_gwas.core.arrays import Floats
 from sklearn_gwas.core.checks import check_choice, check_count, check_number
 from sklearn_gwas.core.errors import InputError
 from sklearn_gwas.data.summary import SummaryData
-from sklearn_gwas.finemap.base import MOST_EFFECTS, FineMapper, checked_weights
+from sklearn_gwas.finemap.base import FineMapper, checked_weights
+from sklearn_gwas.finemap.engine import MOST_EFFECTS
 from sklearn_gwas.finemap.enrichment import annotation_log_prior, empty_table, enrichment_table
 from sklearn_gwas.finemap.loci import LocusPosterior, fit_sparsepro
 from sklearn_gwas.finemap.signals import effect_matrix

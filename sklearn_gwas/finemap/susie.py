@@ -6,7 +6,8 @@ from typing import Any, Self
 
 from sklearn_gwas.core.checks import check_choice, check_count
 from sklearn_gwas.data.summary import SummaryData
-from sklearn_gwas.finemap.base import MOST_EFFECTS, FineMapper, checked_weights
+from sklearn_gwas.finemap.base import FineMapper, checked_weights
+from sklearn_gwas.finemap.engine import MOST_EFFECTS
 from sklearn_gwas.finemap.loci import LocusPosterior, fit_susie
 from sklearn_gwas.finemap.windows import Window
 

@@ -7,18 +7,22 @@ import numpy as np
 
 from sklearn_gwas.core.arrays import Floats, Indices
 from sklearn_gwas.data.locus import Locus
+from sklearn_gwas.data.source import _MatrixWindow
 from sklearn_gwas.finemap.engine import SingleEffects
-from sklearn_gwas.finemap.ld import DenseLD, FactorLD, LDOperator
+from sklearn_gwas.finemap.ld import DenseLD, FactorLD, LDOperator, PartLD
 from sklearn_gwas.finemap.loci import LocusPosterior
 from sklearn_gwas.finemap.sets import PureRun, pure_run
+from sklearn_gwas.finemap.windows import Window
+
+_RIDGE = 1e-3
 
 
 @dataclass(frozen=True)
 class WindowTask:
-    """A window's usable variants. ``core`` is a span of them; ``columns`` go to the ``model``."""
+    """A window's usable variants. ``columns`` have a value for each, and go to the ``model``."""
 
     locus: Locus
-    core: slice
+    window: Window
     model: Callable[..., LocusPosterior]
     columns: dict[str, Floats]
     n_genomes: int | None
@@ -53,7 +57,8 @@ def fit_window(task: WindowTask) -> WindowFit:
     effects = effects.part(effects.active[: 0 if effects.diverged else None])
     runs = [pure_run(each, ld, task.min_purity) for each in effects.inclusion]
     mass = np.array([effects.inclusion[k, run.members].sum() for k, run in enumerate(runs)])
-    rows, core = locus.rows, task.core
+    rows = locus.rows
+    core = slice(*np.searchsorted(rows, [task.window.core.start, task.window.core.stop]))
     if not (mass >= task.coverage).any() and len(rows[core]) < len(rows):
         effects = effects.part(slice(None), core, np.float32)
         rows, core, runs = rows[core], slice(None), []
@@ -65,6 +70,20 @@ def fit_window(task: WindowTask) -> WindowFit:
 def _operator(task: WindowTask) -> LDOperator:
     """Genotypes, unless the panel has so many that the matrix is much smaller."""
     window = task.locus.ld
+    if isinstance(window, _MatrixWindow) and len(window.parts) == 1:
+        return PartLD(*window.parts[0])  # a copy would take longer than the fit
     if (task.n_genomes or 0) <= 2 * len(task.locus.z) and (factor := window.factor()) is not None:
         return FactorLD(factor)
-    return DenseLD(window.matrix())
+    matrix = window.matrix()
+    for bridge in task.window.bridges:
+        _complete(matrix, *np.searchsorted(task.locus.rows, bridge))
+    return DenseLD(matrix)
+
+
+def _complete(matrix: Floats, a: int, b: int, c: int, d: int) -> None:
+    """Fill in the LD of ``a:b`` with ``c:d`` that their LD with ``b:c`` implies."""
+    between = matrix[b:c, b:c] + _RIDGE * np.eye(c - b)
+    values, vectors = np.linalg.eigh(between)  # LD from files can be indefinite
+    left = matrix[a:b, b:c] @ vectors / np.maximum(values, _RIDGE)
+    matrix[a:b, c:d] = (left @ (vectors.T @ matrix[b:c, c:d])).clip(-1, 1)
+    matrix[c:d, a:b] = matrix[a:b, c:d].T

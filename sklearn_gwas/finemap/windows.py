@@ -10,17 +10,22 @@ from sklearn_gwas.core.arrays import Indices
 from sklearn_gwas.data.blocks import chromosome_edges
 from sklearn_gwas.data.summary import SummaryData
 
+_FRINGE = 200  # variants
+
 
 @dataclass(frozen=True)
 class Window:
     """The rows of the data that are fitted together, and the ``core`` whose results are kept.
 
-    A window is ``truncated`` where the panel does not hold all the LD that it should span.
+    A window is ``truncated`` where the panel does not hold all the LD that it should span. It may
+    then have a fringe, whose LD is held with the nearest variants only. Each of the ``bridges`` is
+    four rows ``(a, b, c, d)``: ``a:b`` and ``c:d`` are linked only through ``b:c``.
     """
 
     rows: range
     core: range
     truncated: bool = False
+    bridges: tuple[tuple[int, int, int, int], ...] = ()
 
 
 def sliding_windows(data: SummaryData, width: int, step: int) -> list[Window]:
@@ -30,14 +35,18 @@ def sliding_windows(data: SummaryData, width: int, step: int) -> list[Window]:
 
 def _planned(data: SummaryData, width: int, step: int) -> Iterator[Window]:
     everything = range(len(data.z))
-    if data.is_region:
+    positions, reach = data.positions, data.panel.source.reach
+    one_matrix = reach is not None and reach[-1] == 0
+    if not everything:
+        return
+    if data.is_region or one_matrix:
         yield Window(everything, everything)
-    elif data.positions is None:
+    elif positions is None:
         for first, stop in pairwise(data.block_edges):
             yield Window(range(first, stop), range(first, stop))
     else:
         for first, stop in pairwise(chromosome_edges(data.variants)):
-            yield from _along(np.asarray(data.positions[first:stop]) - 1, first, width, step)
+            yield from _along(positions[first:stop] - 1, first, width, step)
 
 
 def _along(positions: Indices, first: int, width: int, step: int) -> Iterator[Window]:
@@ -53,11 +62,35 @@ def _held(data: SummaryData, window: Window) -> Iterator[Window]:
     rows, core = window.rows, window.core
     if not core:
         return
-    inside = slice(core.start - rows.start, core.stop - rows.start)
-    held = rows[data.covered(np.arange(rows.start, rows.stop), inside)]
+    held = _covered(data, rows, core)
     if core[0] in held and core[-1] in held:
-        yield Window(held, core, held != rows)
+        yield window if held == rows else _with_fringes(data, window, held)
         return
     edges = [edge for edge in data.block_edges.tolist() if core.start < edge < core.stop]
     for low, high in pairwise([core.start, *(edges or [core[len(core) // 2]]), core.stop]):
         yield from _held(data, Window(rows, range(low, high)))
+
+
+def _covered(data: SummaryData, rows: range, core: range) -> range:
+    inside = slice(core.start - rows.start, core.stop - rows.start)
+    return rows[data.covered(np.arange(rows.start, rows.stop), inside)]
+
+
+def _with_fringes(data: SummaryData, window: Window, held: range) -> Window:
+    """Reach across each cut, or a signal just past it would be mimicked by false ones inside."""
+
+    def across(cut: int, low: int, high: int) -> range | None:
+        if not low < cut < high:
+            return None
+        around = range(max(low, cut - _FRINGE), min(high, cut + _FRINGE))
+        link = _covered(data, around, range(cut - 1, cut + 1))
+        return link if link.start < cut < link.stop else None
+
+    start, stop, bridges = held.start, held.stop, []
+    if link := across(held.start, window.rows.start, held.stop):
+        start = link.start
+        bridges.append((start, held.start, link.stop, held.stop))
+    if link := across(held.stop, held.start, window.rows.stop):
+        stop = link.stop
+        bridges.append((start, link.start, held.stop, stop))
+    return Window(range(start, stop), window.core, True, tuple(bridges))
