@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
-from sklearn_gwas.core.arrays import Floats
+from sklearn_gwas.core.arrays import Floats, Indices
 
 
 def cholesky(matrix: Floats, shift: float = 0.0) -> Floats:
@@ -41,3 +41,8 @@ def whiten(upper: Floats, rows: Floats) -> Floats:
 def solve(upper: Floats, rows: Floats) -> Floats:
     """``rows @ inv(upper.T @ upper)``."""
     return get_lapack_funcs("potrs", dtype=upper.dtype)(upper.T, rows.T, lower=1)[0].T
+
+
+def rearranged(matrix: Floats, order: Indices) -> Floats:
+    """The rows and columns in ``order``."""
+    return matrix.take(order, axis=0).take(order, axis=1)

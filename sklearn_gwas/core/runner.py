@@ -35,6 +35,13 @@ def show_progress(enabled: bool = True) -> Iterator[None]:
         _progress.reset(token)
 
 
+def check_jobs(n_jobs: Any) -> int | None:
+    """Return a number of cores as joblib counts them, or refuse it."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs must be a number of cores, or -1 for all; got {n_jobs!r}.")
+    return n_jobs
+
+
 def run_blocks(
     work: Callable[[Task], Result],
     tasks: Iterable[Task],
@@ -48,8 +55,7 @@ def run_blocks(
     Threads do the work unless ``joblib.parallel_config`` names another backend, so ``work`` and
     the tasks must pickle. BLAS runs on one thread, which makes results independent of ``n_jobs``.
     """
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise InputError(f"n_jobs must be a number of cores, or -1 for all; got {n_jobs!r}.")
+    check_jobs(n_jobs)
     if total is None and hasattr(tasks, "__len__"):
         total = tasks.__len__()
     enabled = _progress.get()

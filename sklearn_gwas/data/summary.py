@@ -317,15 +317,14 @@ class SummaryData:
         """The usable variants of each block, as tasks for workers."""
         checked = self._checked
         usable, scale = self.usable, np.sqrt(checked.noise)
-        effects, residual = checked.effects / scale, checked.residual / scale
+        signs = np.copysign(1, (self if self._whole is None else self._whole).z)
+        arrays = checked.effects / scale, checked.residual / scale, scale, signs
         for block, span, places in self._spans():
             kept = np.flatnonzero(usable[span])
             if len(kept):
                 rows = span.start + kept
                 source = PanelBlock.of(self.panel, block, self.n_reference)
-                yield WorkingBlock(
-                    source, rows, places[kept], effects[rows], residual[rows], scale[rows]
-                )
+                yield WorkingBlock(source, rows, places[kept], *(array[rows] for array in arrays))
 
     def _spans(self) -> Iterator[tuple[int, slice, Indices]]:
         """Each block, its rows here, and their places in the panel's block."""

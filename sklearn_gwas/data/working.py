@@ -100,7 +100,8 @@ class WorkingBlock:
 
     ``rows`` are their places in ``data.variants`` and ``places`` those in the panel's block. Their
     z is held as strong ``effects`` and a ``residual``, both divided by ``scale``, so that it can be
-    put together again with the very LD that a method works with.
+    put together again with the very LD that a method works with. ``signs`` are those of z in the
+    whole study, which all its pseudo-cohorts share.
     """
 
     source: PanelBlock
@@ -109,6 +110,7 @@ class WorkingBlock:
     effects: Floats
     residual: Floats
     scale: Floats
+    signs: Floats
 
     def z(self, ld_rows: Callable[[Indices], Floats]) -> Floats:
         """z under the LD whose rows, for places in the panel's block, ``ld_rows`` gives."""

@@ -1,0 +1,1 @@
+"""Models that say how important each variant and each of its knockoffs is."""

@@ -1,0 +1,145 @@
+"""The base class of importance models, which keeps any of them valid."""
+
+import copy
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from sklearn_gwas.core.arrays import Floats, Indices
+from sklearn_gwas.core.errors import InputError
+from sklearn_gwas.core.runner import random_stream
+from sklearn_gwas.importance.step import BlockResult, ImportanceStep, collect
+from sklearn_gwas.knockoffs.importances import Entries
+from sklearn_gwas.knockoffs.knockoff_data import MODEL_STREAM, KnockoffData, KnockoffTask
+
+
+@dataclass(frozen=True)
+class KnockoffBlock:
+    """One draw in one LD block, with the copies of each group in random order.
+
+    Attributes
+    ----------
+    z : array of shape (M + 1, p)
+        One row a copy, with unit noise. Which of them is the original is hidden.
+    ld, d : arrays of shape (p, p)
+        Σ and D. Within a copy z has covariance Σ, and between two copies Σ − D.
+    groups : array of shape (p,)
+        Labels from 0.
+    annotations : DataFrame or None
+        One row a variant.
+    n : float
+        The sample size.
+    rng : numpy.random.Generator
+        This block and draw's own stream, which follows the sampler's seed.
+    """
+
+    z: Floats
+    ld: Floats
+    d: Floats
+    groups: Indices
+    annotations: pd.DataFrame | None
+    n: float
+    rng: np.random.Generator
+
+    def covariance(self) -> Floats:
+        """The full covariance of ``z.ravel()``, with (M + 1)·p rows."""
+        n_copies, p = self.z.shape
+        full = np.tile(self.ld - self.d, (n_copies, n_copies))
+        for start in range(0, len(full), p):
+            full[start : start + p, start : start + p] = self.ld
+        return full
+
+    def covariance_times(self, effects: Floats) -> Floats:
+        """The covariance times ``effects`` of shape (M + 1, p), without forming it."""
+        own = effects @ self.d
+        return own + (effects.sum(axis=0) @ self.ld - own.sum(axis=0))
+
+
+class BaseImportance(ImportanceStep, ABC):
+    """Subclass this and write :meth:`importance` to put any model between sampler and filter.
+
+    The copies are relabelled at random before the model sees them, so it cannot favour the
+    originals. A subclass with an ``n_jobs`` parameter uses it; others use the sampler's.
+
+    Attributes
+    ----------
+    importances_ : Importances
+    """
+
+    @abstractmethod
+    def importance(self, block: KnockoffBlock) -> Floats:
+        """A finite number for each entry of ``block.z``; larger means more important."""
+
+    def fit(self, X: KnockoffData, y: None = None) -> Self:
+        """Run the model on every block and draw."""
+        knockoffs = self._knockoffs(X)
+        self._check_parameters()
+        model = copy.copy(self)  # workers need no earlier fit
+        vars(model).pop("importances_", None)
+        annotations = knockoffs.data.annotations
+        results = knockoffs.map(
+            partial(_fit_block, model, knockoffs.data.n),
+            type(self).__name__,
+            getattr(self, "n_jobs", None),
+            lambda rows: None if annotations is None else annotations.iloc[rows],
+        )
+        self.importances_ = collect(knockoffs, results)
+        return self
+
+    def _check_parameters(self) -> None:
+        """Refuse wrong parameters before any work."""
+
+
+def _fit_block(
+    model: BaseImportance, n: float, task: KnockoffTask, annotations: pd.DataFrame | None
+) -> BlockResult:
+    factors, drawn = task.sample()
+    working, index = task.working, task.working.source.index
+    ld, d = factors.matrices(working.places)
+    groups = pd.factorize(factors.groups[working.places])[0]
+    for array in (ld, d, groups):
+        array.flags.writeable = False
+    # With representatives, a strong effect leaks through D into other groups of its own copy. That
+    # leak must follow the effect to its new label, or it would mark the originals.
+    strong = np.flatnonzero(working.effects)
+    leaks = working.effects[strong, None] * d[strong] * (groups[strong, None] != groups)
+    drawn = drawn[..., factors.rank[working.places]]
+    drawn[:, 0] -= leaks.sum(axis=0)
+    values = np.empty(drawn.shape)
+    for draw, z in enumerate(drawn):
+        shuffle, rng = random_stream(task.seed, index, MODEL_STREAM, draw).spawn(2)
+        label = shuffle.random((len(z), groups.max() + 1)).argsort(axis=0)[:, groups]
+        hidden = np.empty_like(z)
+        np.put_along_axis(hidden, label, z, axis=0)
+        np.add.at(hidden, label[0, strong], leaks)
+        table = None if annotations is None else annotations.reset_index(drop=True)
+        found = _ask(model, KnockoffBlock(hidden, ld, d, groups, table, n, rng), index)
+        values[draw] = np.take_along_axis(found, label, axis=0)
+    draw, variant = np.nonzero(np.ptp(values, axis=1))
+    entries = Entries(draw.astype("i2"), working.rows[variant].astype("i4"), values[draw, :, variant])
+    return BlockResult(index, factors.groups, entries)
+
+
+def _ask(model: BaseImportance, block: KnockoffBlock, index: int) -> Floats:
+    where = f"in block {index} ({len(block.z)} copies of {len(block.ld):,} variants)"
+    try:
+        answer = model.importance(block)
+    except Exception as error:
+        error.add_note(f"Raised by {model!r} {where}.")
+        raise
+    try:
+        values = np.asarray(answer, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{model!r} gave importances that are not numbers {where}.") from error
+    if values.shape not in (block.z.shape, (block.z.size,)):
+        raise InputError(
+            f"{model!r} gave importances of shape {values.shape} {where}. "
+            f"It must give {block.z.size:,}: one for each entry of z."
+        )
+    if not np.isfinite(values).all():
+        raise InputError(f"{model!r} gave NaN or infinite importances {where}.")
+    return values.reshape(block.z.shape)

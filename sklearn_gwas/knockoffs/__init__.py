@@ -1,0 +1,1 @@
+"""Groups, knockoff constructions, the sampler and the filter."""
