@@ -28,7 +28,6 @@ from sklearn_gwas.data.store import (
     MANIFEST,
     VARIANTS,
     checksum,
-    is_panel_folder,
     manifest_text,
     read_panel,
     row_offsets,
@@ -86,12 +85,13 @@ class _Build:
         folder = self.folder
         if not folder.exists():
             return False
-        ours = (folder / MANIFEST).exists() or self.draft.exists()
-        ours |= is_panel_folder(folder) and (folder / _LOCK).exists()
-        if not ours and (not folder.is_dir() or any(f.name != _LOCK for f in folder.iterdir())):
+        # Each is looked at once, since another job may be moving files in.
+        names = {file.name for file in folder.iterdir()} if folder.is_dir() else None
+        if names is None or (names and not names & {MANIFEST, DRAFT, _LOCK}):
             raise InputError(f"{folder} exists and is not a panel. Choose another path.")
-        if not self._plans_this(folder):
-            if (folder / MANIFEST).exists() and not overwrite:
+        held = self._held_manifest()
+        if held != self.manifest:
+            if held is not None and not overwrite:
                 raise InputError(
                     f"{folder} holds another panel. Choose another path, or ask to overwrite it "
                     "(overwrite=True, --overwrite)."
@@ -104,8 +104,11 @@ class _Build:
             return False
         return self._sound_blocks(folder / LD) == len(self.blocks)
 
-    def _plans_this(self, folder: Path) -> bool:
-        return (folder / MANIFEST).is_file() and (folder / MANIFEST).read_bytes() == self.manifest
+    def _held_manifest(self) -> bytes | None:
+        try:
+            return (self.folder / MANIFEST).read_bytes()
+        except FileNotFoundError:
+            return None
 
     def _sound_blocks(self, path: Path) -> int:
         """How many blocks, from the first on, are whole in a file. Checksums know their panel."""
@@ -133,7 +136,7 @@ class _Build:
             if [file.name for file in self.folder.iterdir()] in ([], [_LOCK]):
                 shutil.rmtree(self.folder)
             raise
-        if not self._plans_this(self.folder):
+        if self._held_manifest() != self.manifest:
             shutil.rmtree(self.folder / "cache", ignore_errors=True)
         (self.folder / MANIFEST).unlink(missing_ok=True)
         shutil.rmtree(self.folder / KNOCKOFFS, ignore_errors=True)
