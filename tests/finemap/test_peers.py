@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_gwas import SparsePro, SummaryData, SuSiE
 
@@ -74,4 +75,13 @@ def test_annotations_give_the_authors_enrichment_and_pips(shared, real_ld):
     np.testing.assert_allclose(table["se"], answer["w_marginal_se"], atol=0.006)
     assert np.flatnonzero(table["selected"]).tolist() == answer["selected"].tolist()
     assert table["joint_log_enrichment"][0] == pytest.approx(answer["w_selected"][0], abs=0.01)
-    np.testing.assert_allclose(model.pip_, answer["pip_selected"].ravel(), atol=0.01)
+    # Their ELBO has π in place of log π, which at one of the 50 loci stops them a sweep early.
+    gaps = np.abs(model.pip_.reshape(50, -1) - answer["pip_selected"]).max(axis=1)
+    [locus] = np.flatnonzero(gaps > 0.005)
+    rows = np.arange(len(data.z)).reshape(50, -1)[locus]
+    weights = np.exp(answer["w_selected"] * answer["annotations"][locus, :, 0])
+    shorter = SparsePro(5, max_iter=model.windows_["n_iter"][locus] - 1)
+    alone = SummaryData.from_arrays(data.z[rows], data.panel.ld(rows), data.n, n_reference=math.inf)
+    with pytest.warns(ConvergenceWarning):
+        shorter.fit(alone, prior_weights=weights)
+    np.testing.assert_allclose(shorter.pip_, answer["pip_selected"][locus], atol=0.001)
