@@ -23,17 +23,27 @@ _EXPORTS = {
     "finemap.enrichment": ["enrichment_table"],
     "finemap.sparsepro": ["SparsePro"],
     "finemap.susie": ["SuSiE"],
+    "importance.base": ["BaseImportance", "KnockoffBlock"],
+    "importance.lasso": ["SummaryLassoBASIL"],
+    "knockoffs.construction": ["save_constructions"],
+    "knockoffs.filter": ["KnockoffFilter"],
+    "knockoffs.sampler": ["GhostKnockoffSampler"],
+    "presets": ["CITLasso"],
+    "core.runner": ["show_progress"],
     "io.annotations": ["read_annotations"],
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names}
+_MODULES = ["datasets", "metrics", "plot"]
 __all__ = sorted(_HOME)
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"{__name__}.{name}")
     if name not in _HOME:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOME[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, *_MODULES]

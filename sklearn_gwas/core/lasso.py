@@ -165,7 +165,9 @@ def _make_rows(j: int, upper: Floats, kept: Floats, ld: Floats, shared: Floats) 
 
 
 @kernel
-def _residual(z: Floats, strong: Indices, b: Floats, ld: Floats, shared: Floats, out: Floats) -> None:
+def _residual(
+    z: Floats, strong: Indices, b: Floats, ld: Floats, shared: Floats, out: Floats
+) -> None:
     p = len(ld)
     common = np.zeros(p)
     for i in range(len(z)):

@@ -45,7 +45,7 @@ class Report:
     blocks : DataFrame
         Each block's ``n_variants``, largest |z|, ``phi`` and ``mismatch``.
     mismatch : float
-        How much more than the LD allows variants differ from their proxies; about 1 is a good fit.
+        How much more than the LD allows variants differ from their proxies; up to 1 is a good fit.
     lambda_gc, intercept, intercept_se : float
         The genomic inflation factor, and the LD-score intercept with its standard error.
     confounding : float
@@ -72,13 +72,18 @@ class Report:
         return self.counts[name]
 
     @property
+    def set_aside(self) -> pd.DataFrame:
+        """The rows of ``changed`` that take no part in any fit."""
+        return self.changed[self.changed["action"].cat.codes >= Action.OUTLIER]
+
+    @property
     def verdict(self) -> str:
         """Whether the panel fits, in one sentence."""
         if self.n_reference == math.inf:
             return "z and LD were taken as they are, with no check or correction."
         if math.isnan(self.mismatch):
             return "Too few variants have close proxies to tell how well the panel fits."
-        score = f"(mismatch {self.mismatch:.2f}, where 1 is expected)"
+        score = f"(mismatch {self.mismatch:.2f}, where up to 1 is expected)"
         if self.mismatch < _POOR_FIT * self.confounding:
             return f"The panel fits the study {score}."
         return f"The panel fits the study poorly {score}; a closer ancestry would give more power."

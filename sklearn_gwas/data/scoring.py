@@ -12,7 +12,7 @@ from sklearn_gwas.data.working import WorkingBlock
 
 
 def align(study: SummaryData, other: SummaryData) -> tuple[Indices, Floats]:
-    """For each variant of ``study``, its row in ``other`` or -1, and the sign of its effect there."""
+    """Each variant's row in ``other`` or -1, and the sign of its effect there."""
     ours, theirs = study.variants, other.variants
     if study.panel.fingerprint == other.panel.fingerprint:
         rows = pd.Index(theirs["panel_index"]).get_indexer(ours["panel_index"])

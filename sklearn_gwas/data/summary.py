@@ -96,8 +96,8 @@ class SummaryData:
     ) -> None:
         if not isinstance(panel, LDPanel):
             raise InputError(
-                f"panel must be an LDPanel, such as LDPanel.from_genotypes(path); got {type(panel).__name__}. "
-                "For an LD matrix in memory, use SummaryData.from_arrays."
+                "panel must be an LDPanel, such as LDPanel.from_genotypes(path); got "
+                f"{type(panel).__name__}. For an LD matrix in memory, use SummaryData.from_arrays."
             )
         if n_reference == "panel":
             n_reference = None if panel.in_sample else panel.n_samples

@@ -120,7 +120,9 @@ def _fit_block(
         found = _ask(model, KnockoffBlock(hidden, ld, d, groups, table, n, rng), index)
         values[draw] = np.take_along_axis(found, label, axis=0)
     draw, variant = np.nonzero(np.ptp(values, axis=1))
-    entries = Entries(draw.astype("i2"), working.rows[variant].astype("i4"), values[draw, :, variant])
+    entries = Entries(
+        draw.astype("i2"), working.rows[variant].astype("i4"), values[draw, :, variant]
+    )
     return BlockResult(index, factors.groups, entries)
 
 

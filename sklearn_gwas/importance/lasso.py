@@ -70,11 +70,20 @@ class SummaryLassoBASIL(ImportanceStep):
         self.n_jobs = n_jobs
         self.penalty_factor = penalty_factor
 
+    def check_parameters(self) -> None:
+        """Refuse wrong parameters."""
+        check_number(self.ridge, "ridge", ends="[)")
+        if isinstance(self.alpha, str):
+            check_choice(self.alpha, "alpha", ["auto"])
+        else:
+            check_number(self.alpha, "alpha")
+
     def fit(self, X: KnockoffData | SummaryData, y: None = None) -> Self:
         """Fit every block and draw."""
         knockoffs = None if isinstance(X, SummaryData) else self._knockoffs(X)
         data: Any = X if knockoffs is None else knockoffs.data
-        ridge, root_n = check_number(self.ridge, "ridge", ends="[)"), np.sqrt(data.n)
+        self.check_parameters()
+        ridge, root_n = float(self.ridge), np.sqrt(data.n)
         alpha = self._alpha(data, 1 if knockoffs is None else knockoffs.n_knockoffs + 1)
         penalty = self._penalty(data)
         if knockoffs is None:
@@ -130,8 +139,7 @@ class SummaryLassoBASIL(ImportanceStep):
 
     def _alpha(self, data: SummaryData, n_copies: int) -> float:
         if not isinstance(self.alpha, str):
-            return check_number(self.alpha, "alpha")
-        check_choice(self.alpha, "alpha", ["auto"])
+            return float(self.alpha)
         largest = expected_maximum(n_copies * int(data.usable.sum()))
         return float(_SHARE_OF_MAXIMUM * largest / np.sqrt(data.n))
 

@@ -35,7 +35,9 @@ class Recipe:
     representatives: bool = True
 
     @classmethod
-    def checked(cls, n_knockoffs: Any, group_cutoff: Any, method: Any, representatives: Any) -> Self:
+    def checked(
+        cls, n_knockoffs: Any, group_cutoff: Any, method: Any, representatives: Any
+    ) -> Self:
         check_choice(method, "method", ("maxent", "sdp", "equi"))
         if not isinstance(representatives, bool | np.bool_):
             raise InputError(f"representatives must be True or False; got {representatives!r}.")

@@ -23,7 +23,9 @@ class Entries(NamedTuple):
 
     @classmethod
     def join(cls, parts: Sequence["Entries"]) -> "Entries":
-        columns: list[Any] = [None if c[0] is None else np.concatenate(c) for c in zip(*parts, strict=True)]
+        columns: list[Any] = [
+            None if c[0] is None else np.concatenate(c) for c in zip(*parts, strict=True)
+        ]
         return cls(*columns)
 
     def take(self, rows: Indices | slice) -> "Entries":

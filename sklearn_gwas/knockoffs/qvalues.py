@@ -53,12 +53,9 @@ def tally(found: Contests, n_knockoffs: int, groups: Indices | None, n_decoy_ran
         labels = groups[order][by_group]
         offset[by_group] += np.arange(len(order)) - np.searchsorted(labels, labels)
     decoys = np.cumsum(rank > n_knockoffs - n_decoy_ranks)
-    false = np.maximum.accumulate(offset) / OFFSET(n_knockoffs, n_decoy_ranks) + decoys / n_decoy_ranks
+    false = (np.maximum.accumulate(offset) + decoys) / n_decoy_ranks
     last_equal = np.searchsorted(falling, falling, side="right") - 1
     return Tally(order, np.cumsum(rank == 0)[last_equal], false[last_equal])
-
-
-OFFSET = lambda m, c: c
 
 
 def knockoff_qvalues(found: Contests, counts: Tally) -> Floats:

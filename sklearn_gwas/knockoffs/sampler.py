@@ -66,14 +66,19 @@ class GhostKnockoffSampler(TransformerMixin, SummaryEstimator):
         self.n_jobs = n_jobs
         self.representatives = representatives
 
+    def check_parameters(self) -> Recipe:
+        """Refuse wrong parameters."""
+        check_count(self.n_draws, "n_draws", 1, _MOST_DRAWS)
+        check_jobs(self.n_jobs)
+        return Recipe.checked(
+            self.n_knockoffs, self.group_cutoff, self.method, self.representatives
+        )
+
     def fit(self, X: SummaryData, y: None = None) -> Self:
         """Check the parameters and fix the seed."""
+        recipe, seed = self.check_parameters(), resolve_seed(self.random_state)
         self._knockoffs = KnockoffData(
-            self._summary(X),
-            Recipe.checked(self.n_knockoffs, self.group_cutoff, self.method, self.representatives),
-            check_count(self.n_draws, "n_draws", 1, _MOST_DRAWS),
-            resolve_seed(self.random_state),
-            check_jobs(self.n_jobs),
+            self._summary(X), recipe, int(self.n_draws), seed, self.n_jobs
         )
         self._groups: Indices | None = None
         self.seed_ = self._knockoffs.seed

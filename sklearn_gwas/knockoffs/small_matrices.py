@@ -30,6 +30,9 @@ def invert(matrix: Floats) -> None:
                 matrix[i, k] = 0
                 for j in range(len(matrix)):
                     matrix[i, j] -= factor * matrix[k, j]
+    for i in range(len(matrix)):  # asymmetric rounding would grow with every update that uses it
+        for j in range(i):
+            matrix[i, j] = matrix[j, i] = (matrix[i, j] + matrix[j, i]) / 2
 
 
 @kernel
