@@ -22,7 +22,7 @@ EIGENVALUE_FLOOR = 0.005
 LARGEST_BLOCK = 12_000
 _MOST_KNOCKOFFS = 100
 # Power hardly changes once D is this close to the optimum.
-_CLOSE_ENOUGH = 0.02
+_CLOSE_ENOUGH = 0.04
 
 
 @dataclass(frozen=True)

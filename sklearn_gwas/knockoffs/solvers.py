@@ -17,6 +17,8 @@ from sklearn_gwas.core.linalg import inverse, rearranged
 from sklearn_gwas.knockoffs.groups import group_order
 from sklearn_gwas.knockoffs.small_matrices import add_product, cut, invert
 
+_FIRST_PACE, _SPEED_UP = 0.3, 1.6
+_MOST_CROWDING = 1e3
 _LARGEST_SDP = 1_000
 _INTERIOR_POINT_UP_TO = 40
 
@@ -35,11 +37,15 @@ def solve_maxent(
     width = max(48, len(ld) // 12)
     cuts = np.append(np.unique(edges[:-1] // width, return_index=True)[1], len(edges) - 1)
     runs = [edges[a : b + 1] for a, b in pairwise(cuts.tolist())]
-    for sweep in range(max_iter):
-        before = d.diagonal().copy()
-        # A half step at first keeps the first groups from taking all the room.
-        _sweep(inverse(bound - d), d, runs, share if sweep else share / 2)
-        change = np.abs(1 - before / d.diagonal()).mean()
+    precision, pace, change = inverse(bound), _FIRST_PACE, np.inf
+    for _ in range(max_iter):
+        trial = _swept(precision, d, runs, share, pace)
+        following = _inverse_with_room(bound, trial, n_knockoffs)
+        if following is None:
+            pace /= 2
+            continue
+        change = np.abs(1 - d.diagonal() / trial.diagonal()).mean() / pace
+        d, precision, pace = trial, following, min(1.0, pace * _SPEED_UP)
         if change < tol:
             break
     else:
@@ -50,21 +56,40 @@ def solve_maxent(
     return rearranged((d + d.T) / 2, np.argsort(order))
 
 
-def _sweep(precision: Floats, d: Floats, runs: list[Indices], share: float) -> None:
-    """Groups are updated in runs, so that the rest of the inverse follows by one product a run."""
+def _inverse_with_room(bound: Floats, d: Floats, n_knockoffs: int) -> Floats | None:
+    """The inverse of ``bound - d``, or None if the groups have left each other almost no room.
+
+    Along a chain of LD, steps that are each the best can shrink the room exponentially.
+    """
+    try:
+        precision = inverse(bound - d)
+    except np.linalg.LinAlgError:
+        return None
+    # At the optimum each of these sums is M.
+    crowding = np.einsum("ij,ij->i", precision, d).max()
+    return precision if crowding < _MOST_CROWDING * n_knockoffs else None
+
+
+def _swept(precision: Floats, d: Floats, runs: list[Indices], share: float, pace: float) -> Floats:
+    """D after each group in turn has gone ``pace`` of the way to its best.
+
+    Groups are updated in runs, so that the rest of the inverse follows by one product a run.
+    """
+    precision, d = precision.copy(), d.copy()
     for edges in runs:
         a, b = edges[0], edges[-1]
         local, updated = precision[a:b, a:b].copy(), d[a:b, a:b].copy()
-        _update_groups(local, updated, edges - a, share)
+        _update_groups(local, updated, edges - a, share, pace)
         step = updated - d[a:b, a:b]
         d[a:b, a:b] = updated
         if b < len(d):
             link = precision[a:b, b:]
             precision[b:, b:] += link.T @ ((step + step @ local @ step) @ link)
+    return d
 
 
 @kernel
-def _update_groups(precision: Floats, d: Floats, edges: Indices, share: float) -> None:
+def _update_groups(precision: Floats, d: Floats, edges: Indices, share: float, pace: float) -> None:
     for g in range(len(edges) - 1):
         a, b = edges[g], edges[g + 1]
         size = b - a
@@ -73,8 +98,9 @@ def _update_groups(precision: Floats, d: Floats, edges: Indices, share: float) -
         for i in range(size):
             for j in range(size):
                 room = slack[i, j] + d[a + i, a + j]
-                step[i, j] = share * room - d[a + i, a + j]
-                d[a + i, a + j], slack[i, j] = share * room, (1 - share) * room
+                step[i, j] = pace * (share * room - d[a + i, a + j])
+                d[a + i, a + j] += step[i, j]
+                slack[i, j] -= step[i, j]
         invert(slack)
         core = add_product(add_product(slack, step, np.zeros((size, size))), step, step.copy())
         link = cut(precision, a, b, np.int64(0), len(d))
