@@ -16,7 +16,10 @@ from sklearn_gwas.cli.messages import EXPECTED_ERRORS, describe, show_warning
 _COMMANDS = [
     "demo",
     "select",
+    "correlate",
+    "meta",
     "check",
+    "panel",
 ]
 
 

@@ -66,7 +66,7 @@ def choose_people(
         if 2 * chosen.sum() < min(len(listed.drop_duplicates()), len(chosen)):
             message = f"Only {chosen.sum():,} of the {len(listed):,} people in keep have genotypes."
             warnings.warn(message, DataWarning, stacklevel=3)
-    if population is not None and str(population).lower() != EVERYONE:
+    if population is not None:
         chosen &= _in_populations(labels, population)
     if covariates is not None:
         covariates = values_by_person(covariates, genotypes.people, "covariates")
@@ -74,8 +74,8 @@ def choose_people(
     people = np.flatnonzero(chosen)
     if len(people) < 2:
         raise InputError(
-            f"LD needs at least two people. Of {len(chosen):,} in the genotypes, {len(people)} are "
-            "in keep and the population and have every covariate."
+            f"LD needs at least two people. Of {len(chosen):,} in the genotypes, keep, population "
+            f"and covariates leave {len(people)}."
         )
     basis = None if covariates is None else covariate_basis(covariates[people])
     return people, labels.iloc[people], basis
@@ -83,7 +83,9 @@ def choose_people(
 
 def _in_populations(labels: pd.DataFrame, population: str | Iterable[str]) -> Mask:
     """Who has one of these labels, in any column and any letter case."""
-    names = population.split(",") if isinstance(population, str) else population
+    names = (population if isinstance(population, str) else ",".join(population)).split(",")
+    if [name.strip().lower() for name in names] == [EVERYONE]:
+        return np.ones(len(labels), bool)
     if labels.shape[1] == 0:
         raise InputError(
             "The genotypes name no populations. Give a sample file with a column of IDs and one "

@@ -31,6 +31,7 @@ def read_people(path: FilePath) -> pd.DataFrame:
     names = _PERSON + _FAMILY + _POPULATION
     table = read_table(path, header=None, look_for=names, text=True, missing=[""])
     if not isinstance(table.columns[0], str):
+        table = table.dropna(axis=1, how="all")  # left by a separator at the end of each line
         ids = ["family_id", "person_id"][-table.shape[1] :]
         return table.rename(columns=dict(zip(table.columns, ids, strict=False)))
     table = _name_ids(table)
@@ -155,7 +156,8 @@ def _numbers(column: pd.Series, name: str) -> Floats:
                 f"Column {column.name} of {name} holds {column[odd].iloc[0]!r} among its numbers. "
                 "Write NA for a missing value."
             )
-    codes, levels = pd.factorize(column.astype(str).str.strip().str.casefold().where(known))
+    labels = column.astype(str).str.normalize("NFKC").str.strip().str.removesuffix(".")
+    codes, levels = pd.factorize(labels.str.casefold().where(known))
     if len(levels) > _MOST_LEVELS:
         raise InputError(
             f"Column {column.name} of {name} is text with {len(levels):,} levels; the limit is "
