@@ -34,7 +34,8 @@ cat(seconds, fit$pip)
 CHROMOSOME = """
 import sys, sklearn_gwas as sg
 panel = sg.LDPanel.from_genotypes(sys.argv[1], n_jobs=2)
-getattr(sg, sys.argv[3])(n_jobs=2).fit(sg.SummaryData(sg.read_sumstats(sys.argv[2]), panel)).select()
+data = sg.SummaryData(sg.read_sumstats(sys.argv[2]), panel, n_jobs=2)
+getattr(sg, sys.argv[3])(n_jobs=2).fit(data).select()
 """
 
 

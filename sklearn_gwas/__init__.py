@@ -23,6 +23,7 @@ _EXPORTS = {
     "finemap.enrichment": ["enrichment_table"],
     "finemap.sparsepro": ["SparsePro"],
     "finemap.susie": ["SuSiE"],
+    "importance.susie": ["SuSiEImportance"],
     "importance.base": ["BaseImportance", "KnockoffBlock"],
     "importance.lasso": ["SummaryLassoBASIL"],
     "knockoffs.construction": ["save_constructions"],

@@ -16,6 +16,7 @@ from sklearn_gwas.cli.messages import EXPECTED_ERRORS, describe, show_warning
 _COMMANDS = [
     "demo",
     "select",
+    "finemap",
     "correlate",
     "meta",
     "check",

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,6 +17,7 @@ from sklearn_gwas.core.arrays import Floats, Indices, Mask
 from sklearn_gwas.core.checks import check_choice, check_count, check_number
 from sklearn_gwas.core.errors import InputError
 from sklearn_gwas.core.runner import run_blocks
+from sklearn_gwas.core.steps import SummaryEstimator, expect
 from sklearn_gwas.data.summary import SummaryData
 from sklearn_gwas.finemap.loci import LocusPosterior
 from sklearn_gwas.finemap.presence import effect_presence
@@ -51,7 +52,7 @@ class WindowEffects:
     elbo: Floats
 
 
-class FineMapper(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=None):
+class FineMapper(TransformerMixin, SummaryEstimator, ABC, auto_wrap_output_keys=None):
     """A sum of single effects, fitted in windows."""
 
     coverage: float
@@ -71,25 +72,27 @@ class FineMapper(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=Non
     def _calibrates(self, data: SummaryData, windows: list[Window]) -> bool:
         return data.n_reference != math.inf if self.calibrate == "auto" else bool(self.calibrate)
 
-    def _check_data(self, X: Any) -> SummaryData:
-        if not isinstance(X, SummaryData):
-            raise InputError(
-                f"{type(self).__name__} takes a SummaryData, not {type(X).__name__}. Make one with "
-                "SummaryData(sumstats, panel) or SummaryData.from_arrays(z, ld, n), and put no "
-                "knockoff step before it; with knockoffs, use SuSiEImportance."
-            )
-        return X
-
-    def _windows(self, X: Any) -> list[Window]:
-        """Check the data and the shared parameters, and plan the windows."""
+    def check_parameters(self) -> None:
+        """Refuse wrong parameters before any work."""
         check_number(self.coverage, "coverage", 0, 1)
         check_number(self.min_purity, "min_purity", 0, 1, "[]")
         check_choice(self.calibrate, "calibrate", ["auto", True, False])
         check_number(self.tol, "tol")
         check_count(self.max_iter, "max_iter")
         step = check_number(self.step, "step", 1_000, 1e10, "[]")
-        width = check_number(self.window, "window", step, 1e10, "[]")
-        return sliding_windows(self._check_data(X), int(width), int(step))
+        check_number(self.window, "window", step, 1e10, "[]")
+
+    def _check_data(self, X: Any) -> SummaryData:
+        remedy = (
+            "It takes a SummaryData: SummaryData(sumstats, panel) or SummaryData.from_arrays(z, "
+            "ld, n). Put no knockoff step before it; with knockoffs, use SuSiEImportance."
+        )
+        return expect(X, SummaryData, self, remedy)
+
+    def _windows(self, X: Any) -> list[Window]:
+        """Check the data and the parameters, and plan the windows."""
+        self.check_parameters()
+        return sliding_windows(self._check_data(X), int(self.window), int(self.step))
 
     def _fit_windows(
         self, data: SummaryData, windows: list[Window], **columns: Floats | None
@@ -233,11 +236,6 @@ class FineMapper(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=Non
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "pip_")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
-        return tags
 
 
 def checked_weights(weights: Any, data: SummaryData) -> Floats | None:

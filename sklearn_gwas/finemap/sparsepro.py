@@ -49,7 +49,7 @@ class SparsePro(FineMapper):
         The G-test's p-value below which an annotation may enter the prior.
     window, step : int, default=3_000_000 and 1_000_000
         The base pairs that are fitted together, and those at their centre whose results are kept.
-        A region is one window.
+        A region of up to 10 Mb is one window.
     tol : float, default=1e-2
         Stop when a sweep raises the ELBO by less.
     max_iter : int, default=100
@@ -108,6 +108,16 @@ class SparsePro(FineMapper):
         self.max_iter = max_iter
         self.n_jobs = n_jobs
 
+    def check_parameters(self) -> None:
+        """Refuse wrong parameters before any work."""
+        super().check_parameters()
+        if self.n_effects != "auto":
+            check_count(self.n_effects, 'n_effects, unless "auto",', high=MOST_EFFECTS)
+        check_choice(self.refine, "refine", ["auto", True, False])
+        check_choice(self.standardize, "standardize", [True, False])
+        check_choice(self.use_annotations, "use_annotations", [True, False])
+        check_number(self.annotation_threshold, "annotation_threshold", 0, 1, "(]")
+
     def fit(self, X: SummaryData, y: None = None, *, prior_weights: Any = None) -> Self:
         """Fine-map a region or a genome.
 
@@ -119,12 +129,6 @@ class SparsePro(FineMapper):
             Proportional to each variant's prior probability of being causal. They take the place
             of annotations.
         """
-        if self.n_effects != "auto":
-            check_count(self.n_effects, 'n_effects, unless "auto",', high=MOST_EFFECTS)
-        check_choice(self.refine, "refine", ["auto", True, False])
-        check_choice(self.standardize, "standardize", [True, False])
-        check_choice(self.use_annotations, "use_annotations", [True, False])
-        check_number(self.annotation_threshold, "annotation_threshold", 0, 1, "(]")
         windows = self._windows(X)
         weights = checked_weights(prior_weights, X)
         if weights is not None and X.annotations is not None:

@@ -32,7 +32,7 @@ class SuSiE(FineMapper):
         Search for a better optimum where effects are in LD with one another.
     window, step : int, default=3_000_000 and 1_000_000
         The base pairs that are fitted together, and those at their centre whose results are kept.
-        A region is one window.
+        A region of up to 10 Mb is one window.
     tol : float, default=1e-3
         Stop when a sweep raises the ELBO by less.
     max_iter : int, default=100
@@ -79,6 +79,12 @@ class SuSiE(FineMapper):
         self.max_iter = max_iter
         self.n_jobs = n_jobs
 
+    def check_parameters(self) -> None:
+        """Refuse wrong parameters before any work."""
+        super().check_parameters()
+        check_count(self.n_effects, "n_effects", high=MOST_EFFECTS)
+        check_choice(self.refine, "refine", [True, False])
+
     def fit(self, X: SummaryData, y: None = None, *, prior_weights: Any = None) -> Self:
         """Fine-map a region or a genome.
 
@@ -89,8 +95,6 @@ class SuSiE(FineMapper):
         prior_weights : array of shape (n_variants,), optional
             Proportional to each variant's prior probability of being causal.
         """
-        check_count(self.n_effects, "n_effects", high=MOST_EFFECTS)
-        check_choice(self.refine, "refine", [True, False])
         windows = self._windows(X)
         weights = checked_weights(prior_weights, X)
         self._store(X, windows, *self._fit_windows(X, windows, prior_weights=weights))

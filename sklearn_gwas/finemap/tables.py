@@ -139,7 +139,7 @@ def _why_no_set(weighed: WeighedFit | None, shared: bool, coverage: float) -> st
     best = np.flatnonzero(here)[evidence[here].argmax()]
     if weighed.presence[best] < coverage:
         real = np.floor(100 * weighed.presence[best])
-        return f"The strongest signal is too weak: it is real with a probability of {real:.0f}%.{noise}"
+        return f"The strongest signal is too weak: its chance of being real is {real:.0f}%.{noise}"
     held = np.floor(100 * weighed.presence[best] * fit.pure_mass[best])
     return (
         f"The strongest signal is too diffuse: the variants in LD at its top hold {held:.0f}% of "

@@ -11,6 +11,7 @@ from sklearn_gwas.data.blocks import chromosome_edges
 from sklearn_gwas.data.summary import SummaryData
 
 _FRINGE = 200  # variants
+_WIDEST_LOCUS = 10_000_000  # a wider region holds more signals than one fit has effects
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ def _planned(data: SummaryData, width: int, step: int) -> Iterator[Window]:
     one_matrix = reach is not None and reach[-1] == 0
     if not everything:
         return
-    if data.is_region or one_matrix:
+    one_locus = data.is_region and (positions is None or np.ptp(positions) <= _WIDEST_LOCUS)
+    if one_locus or one_matrix:
         yield Window(everything, everything)
     elif positions is None:
         for first, stop in pairwise(data.block_edges):

@@ -78,6 +78,7 @@ def read_annotations(paths: FilePath | Iterable[FilePath]) -> AnnotationFiles:
     Parameters
     ----------
     paths : path or iterable of paths
+        A file's name may be a pattern with ``*``.
 
     Returns
     -------
@@ -85,11 +86,17 @@ def read_annotations(paths: FilePath | Iterable[FilePath]) -> AnnotationFiles:
         Takes a table with ``variant_id``, ``chrom`` and ``pos``, and returns its annotations.
     """
     listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    listed = [file for path in listed for file in _expand(Path(path).expanduser())]
     if not listed:
         raise InputError("Name at least one annotation file.")
     for path in listed:
         find_layout(path, header=False)  # a wrong path should not wait for the GWAS to be read
-    return AnnotationFiles(tuple(Path(path).expanduser() for path in listed))
+    return AnnotationFiles(tuple(listed))
+
+
+def _expand(path: Path) -> list[Path]:
+    is_pattern = "*" in path.name and not path.exists()
+    return (sorted(path.parent.glob(path.name)) if is_pattern else []) or [path]
 
 
 def _merge(earlier: Floats, later: Floats, name: str, path: Path) -> Floats:

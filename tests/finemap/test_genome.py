@@ -60,6 +60,12 @@ def test_a_region_is_one_window(population, exact):
     assert fitted.pip_[700] > 0.05
 
 
+def test_a_whole_chromosome_given_as_a_region_still_slides():
+    wide = make_population(300, spacing_bp=50_000, n_founders=50, random_state=0)
+    data = study(wide, wide.panel(), np.zeros(300)).region("1")
+    assert len(sliding_windows(data, 3_000_000, 1_000_000)) > 10
+
+
 @both_models
 def test_signals_on_the_borders_of_windows_are_reported_once(model, population, exact):
     null = study(population, exact, np.zeros(3_000))
