@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -13,7 +14,8 @@ from sklearn_gwas.core.arrays import Floats, Indices
 from sklearn_gwas.core.errors import DataWarning, InputError
 from sklearn_gwas.core.jit import kernel
 from sklearn_gwas.core.runner import run_blocks
-from sklearn_gwas.data.source import LDSource, LDWindow, fingerprint, genome_order
+from sklearn_gwas.data.bit_products import call_products
+from sklearn_gwas.data.source import LDSource, LDWindow, fingerprint, genome_order, mirror_lower
 from sklearn_gwas.io.filesets import stamp
 from sklearn_gwas.io.genotypes import DosageReader, Genotypes
 
@@ -58,14 +60,12 @@ def _centre(dosages: Floats, mean: Floats, scale: Floats, out: Floats) -> None:
 
 @kernel
 def _correlate(gram: Floats, totals: Floats, n: float, scale: Floats, out: Floats) -> None:
-    weights = np.empty(len(gram))
     for j in range(len(gram)):
         row, target, total, own = gram[j], out[j], totals[j], scale[j]
-        for k in range(len(row)):  # apart, so that no reordering spoils the symmetry
-            weights[k] = own * scale[k]
-        for k in range(len(row)):
-            target[k] = (n * row[k] - total * totals[k]) * weights[k]
+        for k in range(j):
+            target[k] = (n * row[k] - total * totals[k]) * (own * scale[k])
         target[j] = 1
+    mirror_lower(out)
 
 
 def _inverse_root(squares: Floats) -> Floats:
@@ -154,24 +154,26 @@ class GenotypeWindow(LDWindow):
         # The sums are exact or in double precision, and are rounded once, at the end: a pair's LD
         # is the same in every window and when saved.
         n, p = len(self.people), len(self.rows)
-        spans = list(_spans(n, p, _CALLS_PER_PRODUCT))
-        whole = self.read() if len(spans) == 1 else None
-        if whole is not None or self.known is not None:
-            moments = self.moments(np.empty(0) if whole is None else whole)
-        else:
+        moments = self.known
+        if moments is None:
             moments = np.concatenate([part.moments(part.read()) for part in self.parts()])
-        exact = self.basis is None and n <= _EXACT_PEOPLE and not moments[:, ODD].any()
-        gram, fitted = np.empty(0), np.zeros(())
-        for span in spans:
-            calls = self.reader.read(self.rows, self.people[span]) if whole is None else whole
-            calls = calls if exact else _centred(calls, moments[:, MEAN])
-            gram = np.add(gram, calls @ calls.T, out=gram) if span.start else calls @ calls.T
-            if self.basis is not None:
-                fitted = fitted + calls @ self.basis[span]
+        mean, missing = moments[:, MEAN], moments[:, MISSING]
+        if (moments[:, ODD] == missing).all():
+            whole = self.basis is None and n <= _EXACT_PEOPLE and not missing.any()
+            calls = (part.read() for part in self.parts())
+            gram = call_products(calls, n, mean - 1, np.float32 if whole else float)
+            totals = np.where(missing, n * mean, np.round(n * mean)) - n
+        else:
+            gram, totals = np.zeros((p, p)), np.zeros(p)
+            for span in _spans(n, p, _CALLS_PER_PRODUCT):
+                centred = _centred(self.reader.read(self.rows, self.people[span]), mean)
+                gram += centred @ centred.T
         if self.basis is not None:
+            runs = _spans(p, n, _CALLS_PER_CHUNK)
+            read = partial(self.reader.read, people=self.people)
+            fitted = np.vstack([_centred(read(self.rows[r]), mean[r]) @ self.basis for r in runs])
             gram -= fitted @ fitted.T
-        ld = gram if gram.dtype == np.float32 else np.empty((p, p), np.float32)
-        totals = np.round(n * moments[:, MEAN]) * exact
+        ld = np.empty((p, p), np.float32)
         _correlate(gram, totals, float(n), _inverse_root(n * moments[:, SQUARES]), ld)
         return ld.astype(dtype, copy=False)
 

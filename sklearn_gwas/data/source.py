@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import DTypeLike
 
 from sklearn_gwas.core.arrays import Floats, Indices
+from sklearn_gwas.core.jit import kernel
 from sklearn_gwas.io.knockoff_files import ImportedKnockoffs
 
 
@@ -46,6 +47,17 @@ class LDSource(ABC):
     def rough(self) -> "LDSource":
         """LD that is cheaper to get and good enough to place the boundaries of blocks."""
         return self
+
+
+@kernel
+def mirror_lower(matrix: Floats) -> None:
+    """Copy the lower triangle to the upper."""
+    # In strips whose rows stay in the processor's cache. Unsigned indices skip a test.
+    for strip in range(0, len(matrix), 64):
+        end = min(strip + 64, len(matrix))
+        for b in range(end):
+            for a in range(max(strip, b + 1), end):
+                matrix[np.uint64(b), np.uint64(a)] = matrix[np.uint64(a), np.uint64(b)]
 
 
 def fingerprint(*parts: Any) -> str:

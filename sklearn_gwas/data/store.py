@@ -18,7 +18,7 @@ from numpy.typing import DTypeLike
 from sklearn_gwas.core.arrays import Floats, Indices
 from sklearn_gwas.core.errors import InputError
 from sklearn_gwas.core.jit import kernel
-from sklearn_gwas.data.source import LDSource, LDWindow, fingerprint
+from sklearn_gwas.data.source import LDSource, LDWindow, fingerprint, mirror_lower
 from sklearn_gwas.io.knockoff_files import ImportedKnockoffs
 
 FORMAT = "sklearn-gwas-panel"
@@ -85,12 +85,7 @@ def _unpack_rows(
                 target[b] = row[np.uint64(wanted[b] - first)]
         out[a, :low] = 0
         out[a, a] = 1
-    # Mirrored in strips whose rows stay in the processor's cache. Unsigned indices skip a test.
-    for strip in range(0, p, 64):
-        end = min(strip + 64, p)
-        for b in range(end):
-            for a in range(max(strip, b + 1), end):
-                out[np.uint64(b), np.uint64(a)] = out[np.uint64(a), np.uint64(b)]
+    mirror_lower(out)
     return True
 
 

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 from zipfile import BadZipFile
@@ -93,6 +94,10 @@ class FileReader:
         """The dosages of everyone at a few ``rows``."""
         raise NotImplementedError
 
+    def decode_some(self, rows: Indices, people: Indices) -> Floats:
+        """The same for some people."""
+        return self.decode(rows).take(people, axis=1)
+
     def read(self, rows: Indices, people: Indices) -> Floats:
         if not self.path.exists() or stamp(self.path) != self.stamp:
             raise InputError(
@@ -101,11 +106,11 @@ class FileReader:
         rows, people = np.asarray(rows), np.asarray(people)
         step = max(1, _CALLS_PER_READ // self.n_people)
         everyone = np.array_equal(people, np.arange(self.n_people))
+        decode = self.decode if everyone else partial(self.decode_some, people=people)
         with reading(self.path):
-            if everyone and 0 < len(rows) <= step:
-                return self.decode(rows)
+            if 0 < len(rows) <= step:
+                return decode(rows)
             dosages = np.empty((len(rows), len(people)), np.float32)
             for start in range(0, len(rows), step):
-                part = self.decode(rows[start : start + step])
-                dosages[start : start + step] = part if everyone else part.take(people, axis=1)
+                dosages[start : start + step] = decode(rows[start : start + step])
         return dosages

@@ -1,8 +1,8 @@
 """PLINK 1 and PLINK 2 file sets."""
 
-import mmap
 import threading
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from sklearn_gwas.io.tables import read_batches, read_table
 
 # The four calls in each value of a byte, as counts of allele 1.
 _BED_CALLS = np.array([2, np.nan, 1, 0], np.float32)[np.arange(256)[:, None] >> [0, 2, 4, 6] & 3]
+_BYTES_WORTH_A_SEEK = 2**12
 _PVAR_COLUMNS = ("ID", "CHROM", "POS", "ALT", "REF")
 _PGEN_LOCK = threading.Lock()
 
@@ -62,10 +63,10 @@ def _beside(path: Path, *suffixes: str) -> Path:
 
 
 @kernel
-def _decode_bed(packed: Indices, rows: Indices, calls: Floats, out: Floats) -> None:
+def _decode_bed(packed: Indices, calls: Floats, out: Floats) -> None:
     n = out.shape[1]
-    for j in range(len(rows)):
-        row, target = packed[rows[j]], out[j]
+    for j in range(len(packed)):
+        row, target = packed[j], out[j]
         for byte in range(n // 4):
             for k in range(4):
                 target[4 * byte + k] = calls[row[byte], k]
@@ -75,15 +76,28 @@ def _decode_bed(packed: Indices, rows: Indices, calls: Floats, out: Floats) -> N
 
 class _BedReader(FileReader):
     def decode(self, rows: Indices) -> Floats:
-        # Mapped for one read only, so that the pages do not pile up in this process.
-        with self.path.open("rb") as file:
-            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        packed = np.frombuffer(mapped, np.uint8, offset=3).reshape(-1, (self.n_people + 3) // 4)
-        if rows.min() < 0 or rows.max() >= len(packed):
-            raise IndexError(f"it has {len(packed):,} variants")
         dosages = np.empty((len(rows), self.n_people), np.float32)
-        _decode_bed(packed, rows.astype(np.int64), _BED_CALLS, dosages)
+        _decode_bed(self._packed(rows), _BED_CALLS, dosages)
         return dosages
+
+    def decode_some(self, rows: Indices, people: Indices) -> Floats:
+        if 8 * len(people) > self.n_people:
+            return super().decode_some(rows, people)
+        shifts = (people % 4 * 2).astype(np.uint8)
+        return _BED_CALLS[:4, 0].take(self._packed(rows).take(people // 4, axis=1) >> shifts & 3)
+
+    def _packed(self, rows: Indices) -> Indices:
+        """The rows' bytes, with one read for each run of rows that are near one another."""
+        width = (self.n_people + 3) // 4
+        steps = np.diff(rows)
+        breaks = np.flatnonzero((steps < 0) | (steps > 1 + _BYTES_WORTH_A_SEEK // width)) + 1
+        packed = np.empty((len(rows), width), np.uint8)
+        with self.path.open("rb") as file:
+            for a, b in pairwise([0, *breaks.tolist(), len(rows)]):
+                file.seek(len(BED_MAGIC) + int(rows[a]) * width)
+                run = np.frombuffer(file.read(int(rows[b - 1] - rows[a] + 1) * width), np.uint8)
+                packed[a:b] = run.reshape(-1, width)[rows[a:b] - rows[a]]
+        return packed
 
 
 def open_bed(bed: Path) -> Genotypes:

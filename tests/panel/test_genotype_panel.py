@@ -11,7 +11,9 @@ from sklearn.base import clone
 
 from sklearn_gwas import DataWarning, InputError, LDPanel
 from sklearn_gwas.data import genotype_source
+from sklearn_gwas.data.bit_products import call_products
 from sklearn_gwas.data.loading import load_panel
+from sklearn_gwas.io.genotypes import open_genotypes
 
 
 def everything(panel):
@@ -194,3 +196,20 @@ def test_real_genotypes_against_bed_reader(shared):
     dosages = open_bed(path).read(np.s_[:, 5_000:5_300], dtype="float64").T
     truth = np.corrcoef(filled(dosages))
     np.testing.assert_allclose(panel.ld(np.arange(5_000, 5_300)), truth, atol=1e-6)
+
+
+@given(st.integers(1, 300), st.integers(2, 2_400), st.sampled_from([0, 0.1]), st.integers(0, 99))
+def test_counting_bits_gives_the_matrix_product(p, n, missing, seed):
+    rng = np.random.default_rng(seed)
+    calls = np.where(rng.random((p, n)) < missing, np.nan, rng.integers(3, size=(p, n)))
+    fill = rng.uniform(-1, 1, p)
+    x = np.where(np.isnan(calls), fill[:, None], calls - 1)
+    found = call_products(np.array_split(calls.astype(np.float32), 3), n, fill, float)
+    np.testing.assert_allclose(np.tril(found), np.tril(x @ x.T), atol=1e-9)
+
+
+@given(st.lists(st.integers(0, 1_499), max_size=40), st.lists(st.integers(0, 102), max_size=30))
+def test_any_rows_and_people_of_a_bed_file(cohort, rows, people):
+    rows, people = np.array(rows, int), np.array(people, int)
+    found = open_genotypes(cohort.bed).reader.read(rows, people)
+    assert np.array_equal(found, cohort.dosages[np.ix_(rows, people)])
