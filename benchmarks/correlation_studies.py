@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from populations import real_population
+from scipy.linalg import orth
 
 from sklearn_gwas import LDScoreRegression, SummaryData
 from sklearn_gwas.correlation.plug_in import plug_in_lasso
@@ -58,6 +59,18 @@ def haseman_elston(genotypes):
     return correlation
 
 
+def oracle(study):
+    """Corrected least squares on everyone, told the causal variants and the noise's covariance."""
+    traits = study.traits - study.traits.mean(axis=0)
+    causal = study.effects.any(axis=1)
+    genotypes = study.genotypes[:, causal] - study.genotypes[:, causal].mean(axis=0)
+    noise = np.cov((traits - genotypes @ study.effects[causal]).T)
+    bases = [orth(genotypes[:, effects != 0]) for effects in study.effects[causal].T]
+    fitted = np.array([basis @ (y @ basis) for basis, y in zip(bases, traits.T, strict=True)])
+    traces = np.array([[np.sum((a.T @ b) ** 2) for a in bases] for b in bases])
+    return correlations(fitted @ fitted.T - noise * traces)
+
+
 def paper_study(replicate, n_splits):
     """Five traits in every scenario, on one new sample of each size."""
     population = StructuredPopulation(random_state=replicate)
@@ -81,6 +94,8 @@ def paper_study(replicate, n_splits):
             low, median, high = np.nanquantile(splits, [0.025, 0.5, 0.975], axis=0)
             rivals = {"published": median, "published_lower": low, "published_upper": high}
             rivals["haseman_elston"] = regression(study.traits)
+            if setting.endswith("b"):
+                rivals["oracle"] = oracle(study)
             if n == SIZES[0]:  # slow, so on the first pair of the smallest sample alone
                 rivals["plug_in"] = np.full_like(median, np.nan)
                 rivals["plug_in"][:2, :2] = plug_in_lasso(

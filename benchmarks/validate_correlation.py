@@ -1,8 +1,11 @@
 """Accuracy and coverage of the genetic correlations. Writes docs/results/correlation_*."""
 
 import argparse
+import gzip
+import os
 import warnings
 from functools import partial
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -10,7 +13,7 @@ import pandas as pd
 from correlation_studies import design_study, paper_study, summary_study
 from timing import RESULTS, WORK, markdown_table
 
-from sklearn_gwas import DataWarning
+from sklearn_gwas import DataWarning, cli
 from sklearn_gwas.data.ldscore import jackknife_error
 
 ARCHITECTURES = {"b": "both sparse", "c": "polygenic and sparse", "a": "both polygenic"}
@@ -31,6 +34,11 @@ def mean_of(column):
 def error(pairs, column="estimate"):
     """Every method is judged on the pairs for which the default gives an estimate."""
     return (pairs[column] - pairs["truth"])[pairs["estimate"].notna()].abs().mean()
+
+
+def rival_errors(pairs):
+    rivals = {"Haseman-Elston": "haseman_elston", "Oracle": "oracle"}
+    return {name: f"{error(pairs, key):.3f}".replace("nan", "–") for name, key in rivals.items()}
 
 
 def error_ratio(pairs):
@@ -74,7 +82,7 @@ def report_paper(pairs, note):
         {"h²": h2, "ρ": f"{rho:g}", "Setting": setting, "n": f"{n:,}"}
         | {"Error": measured(part, error), "Published": f"{error(part, 'published'):.3f}"}
         | {"Ratio": measured(part, error_ratio, "{:.2f}")}
-        | {"Haseman-Elston": f"{error(part, 'haseman_elston'):.3f}"}
+        | rival_errors(part)
         | {"Coverage %": measured(part, coverage, "{:.0f}")}
         for (h2, rho, setting, n), part in pairs.groupby(["h²", "rho", "setting", "n"])
     ]
@@ -83,7 +91,7 @@ def report_paper(pairs, note):
         {"h²": h2, "ρ": f"{rho:g}", "Traits": traits}
         | {"Error": measured(part, error), "Published": f"{error(part, 'published'):.3f}"}
         | {"Ratio": measured(part, error_ratio, "{:.2f}")}
-        | {"Haseman-Elston": f"{error(part, 'haseman_elston'):.3f}"}
+        | rival_errors(part)
         | calibration(part)
         | {"Published coverage %": f"{coverage(part, 'published_'):.0f}"}
         for (h2, rho, traits), part in pairs.groupby(["h²", "rho", "traits"])
@@ -141,9 +149,37 @@ def report_summary(pairs, _):
     write("ld_score", rows, pairs)
 
 
+def report_mice():
+    """Run the command on the mice of GEMMA's examples, in the folder GEMMA_EXAMPLES."""
+    prefix, out = WORK / "mouse_hs1940", WORK / "mice"
+    for path in (prefix.with_suffix(suffix) for suffix in (".bed", ".bim", ".fam")):
+        packed = Path(os.environ["GEMMA_EXAMPLES"]) / f"{path.name}.gz"
+        path.write_bytes(gzip.decompress(packed.read_bytes()))
+    names = {"PHENO1": "CD8", "PHENO6": "MCH", "PHENO2": "CD8 in some", "PHENO3": "CD8 in others"}
+    rows = []
+    for first, second in [("PHENO1", "PHENO6"), ("PHENO2", "PHENO3")]:
+        for options in ([], ["--no-families"], ["--method", "published"]):
+            traits = ["--trait", first, "--trait", second]
+            if cli.main(["correlate", str(prefix), "-o", str(out), *traits, *options]):
+                raise SystemExit(1)
+            pair = pd.read_csv(out / "correlations.tsv", sep="\t").iloc[0]
+            own = pd.read_csv(out / "heritability.tsv", sep="\t")
+            rows.append(
+                [
+                    f"{names[first]} and {names[second]}",
+                    " and ".join(f"{n:,}" for n in own["n"]),
+                    f"`{' '.join(options)}`" if options else "",
+                    " and ".join(f"{h2:.2f}" for h2 in own["heritability"]),
+                    "{correlation:.2f} ({lower:.2f} to {upper:.2f})".format(**pair),
+                ]
+            )
+    header = ["Traits", "Mice", "Options", "Heritability", "Correlation (95% interval)"]
+    (RESULTS / "correlation_mice.md").write_text(markdown_table(header, rows))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("studies", nargs="*", default=["paper", "designs", "summary"])
+    parser.add_argument("studies", nargs="*", default=["paper", "designs", "summary", "mice"])
     parser.add_argument("--replicates", type=int, default=20)
     parser.add_argument("--splits", type=int, default=8)
     parser.add_argument("--resume", action="store_true", help="keep replicates already simulated")
@@ -157,6 +193,9 @@ def main():
     WORK.mkdir(exist_ok=True)
     RESULTS.mkdir(parents=True, exist_ok=True)
     for name in options.studies:
+        if name == "mice":
+            report_mice()
+            continue
         simulate, report = studies[name]
         tables = []
         for replicate in range(options.replicates):

@@ -13,8 +13,10 @@ from sklearn_gwas.correlation.cohort import check_trait_count
 from sklearn_gwas.correlation.genotypes import as_calls, variant_spans
 from sklearn_gwas.io.filesets import FileSet
 from sklearn_gwas.io.genotypes import Genotypes, open_genotypes
+from sklearn_gwas.io.people import find_people, read_people
 from sklearn_gwas.io.phenotypes import read_covariates, read_groups, read_traits
 
+MIN_MAF = 0.01
 MAX_CALLS = 5 * 10**10
 _MIN_FAMILIES = 20  # fewer family IDs are more likely to name cohorts or populations
 
@@ -53,8 +55,9 @@ def read_individuals(
     covariates: FilePath | None = None,
     groups: FilePath | None = None,
     families: bool = True,
+    keep: FilePath | None = None,
     missing: Sequence[str | float] | None = None,
-    min_maf: float = 0.01,
+    min_maf: float = MIN_MAF,
     autosomes: bool = True,
 ) -> Individuals:
     """Read the people who have genotypes and at least one trait.
@@ -72,6 +75,8 @@ def read_individuals(
         Tables with IDs, and columns of covariates or one column of labels.
     families : bool, default=True
         Without ``groups``, group people by the genotypes' family IDs, if there are at least 20.
+    keep : path, optional
+        The IDs of the people to use.
     missing : list, optional
         Codes for a missing value, beyond ``NA``, ``.`` and an empty cell. By default −9, and 0 in
         the case status of a ``.fam`` or ``.psam``. A 0 applies only to traits of 0, 1 and 2.
@@ -91,8 +96,13 @@ def read_individuals(
     table = read_traits(phenotypes or _own_table(source), source.people, traits, missing)
     check_trait_count(table.shape[1])
     rows = np.flatnonzero(table.notna().any(axis=1))
-    people = source.people.iloc[rows].reset_index(drop=True)
     notes = [f"{len(rows):,} of {len(source.people):,} genotyped people have a trait."]
+    if keep is not None:
+        rows = rows[find_people(source.people, read_people(keep), keep)[rows] >= 0]
+        if not len(rows):
+            raise InputError(f"Nobody in {keep} has a trait.")
+        notes.append(f"{len(rows):,} of them are in {keep}.")
+    people = source.people.iloc[rows].reset_index(drop=True)
     design = None if covariates is None else read_covariates(covariates, people, missing)
     labels = None if groups is None else read_groups(groups, people)
     if labels is None and families:
@@ -136,7 +146,7 @@ def _families(people: pd.DataFrame) -> pd.Series | None:
 def _read_calls(
     source: Genotypes, variants: Indices, people: Indices, min_maf: float
 ) -> tuple[Floats, Indices]:
-    """The common ones among ``variants``, one a row, in one byte a call where that loses nothing."""
+    """The common ones among ``variants``, one a row, in a byte a call if that loses nothing."""
     if len(variants) * len(people) > MAX_CALLS:
         raise InputError(
             f"{len(people):,} people at {len(variants):,} variants are more than the "

@@ -70,10 +70,8 @@ class LDScoreRegression(CorrelationMixin, BaseEstimator):
         -------
         self
         """
-        check_count(self.n_blocks, "n_blocks", low=_MIN_BLOCKS)
-        check_number(self.confidence, "confidence", 0, 1)
-        limit = np.inf if self.max_chi_square is None else self.max_chi_square
-        check_number(limit, "max_chi_square", 1, np.inf, "(]")
+        self.check_parameters()
+        limit = self.max_chi_square or np.inf
         studies = _named_studies(X)
         traits = [_Trait.of(data, limit) for data in studies.values()]
         sizes = np.diff(next(iter(studies.values())).panel.edges)
@@ -111,6 +109,13 @@ class LDScoreRegression(CorrelationMixin, BaseEstimator):
         intercepts = self.cross_intercept_[np.triu_indices(len(names), 1)]
         self.pairs_.insert(self.pairs_.shape[1] - 1, "intercept", intercepts)
         return self
+
+    def check_parameters(self) -> None:
+        """Refuse a bad parameter now, as `fit` would."""
+        check_count(self.n_blocks, "n_blocks", low=_MIN_BLOCKS)
+        check_number(self.confidence, "confidence", 0, 1)
+        if self.max_chi_square is not None:
+            check_number(self.max_chi_square, "max_chi_square", 1, np.inf, "(]")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

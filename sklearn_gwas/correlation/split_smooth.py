@@ -138,7 +138,7 @@ class SplitSmoothCorrelation(CorrelationMixin, TransformerMixin, BaseEstimator):
         -------
         self
         """
-        self._check_parameters()
+        self.check_parameters()
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None. "
@@ -178,7 +178,8 @@ class SplitSmoothCorrelation(CorrelationMixin, TransformerMixin, BaseEstimator):
         tags.target_tags.required = tags.target_tags.multi_output = True
         return tags
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
+        """Refuse a bad parameter now, as `fit` would."""
         check_count(self.n_splits, "n_splits", low=2)
         check_count(self.n_screened, "n_screened")
         check_count(self.cv, "cv", low=2)

@@ -148,9 +148,11 @@ def _mask_unknown_status(
     values: Floats, missing: Sequence[str | float] | None, name: str, path: FilePath
 ) -> Floats:
     """PLINK writes a disease as 1 for a control, 2 for a case and 0 for unknown."""
-    if set(values[~np.isnan(values)]) != {0, 1, 2}:
+    levels = set(values[~np.isnan(values)])
+    own_table = bool({".fam", ".psam"} & set(Path(path).suffixes))
+    if levels != {0, 1, 2} and not (own_table and levels == {0}):
         return values
-    if missing is None and not {".fam", ".psam"} & set(Path(path).suffixes):
+    if missing is None and not own_table:
         raise InputError(
             f"Column {name} of {path} holds 0, 1 and 2. Say which they are: --missing=0 "
             "--missing=-9 for PLINK's unknown, control and case, or --missing=-9 for counts."
