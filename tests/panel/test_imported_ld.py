@@ -2,14 +2,13 @@
 
 import pickle
 
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
 
 from sklearn_gwas import DataWarning, InputError, LDPanel
 from sklearn_gwas.data.loading import load_panel
+from tests.panel.published import write_cit_lasso_block, write_polyfun, write_prs_cs
 
 WIDE = "--ld-window 99999 --ld-window-kb 1000 --ld-window-r2 0"
 
@@ -173,18 +172,6 @@ def test_plink_2_pairs(small, tmp_path):
         load(tmp_path / "high.vcor", variants=bim)
 
 
-def write_polyfun(cohort, folder):
-    """Overlapping windows of 450 variants."""
-    names = ["rsid", "chromosome", "position", "allele1", "allele2"]
-    for chrom, table in cohort.variants.set_axis(names, axis=1).groupby("chromosome"):
-        for start in range(0, len(table), 150):
-            window = table[start : start + 450]
-            half = np.tril(cohort.ld[np.ix_(window.index, window.index)]) - np.eye(len(window)) / 2
-            half = sparse.coo_matrix(half.astype(np.float32))
-            sparse.save_npz(folder / f"chr{chrom}_{start}.npz", half, compressed=False)
-            window.to_csv(folder / f"chr{chrom}_{start}.gz", sep="\t", index=False)
-
-
 def test_polyfun_windows_join_into_one_panel(cohort, tmp_path):
     write_polyfun(cohort, tmp_path)
     check(cohort, load(tmp_path), tmp_path)
@@ -203,14 +190,7 @@ def published_blocks(cohort):
 
 
 def test_prs_cs(small, tmp_path):
-    info = small.variants.set_axis(["SNP", "CHR", "BP", "A1", "A2"], axis=1)
-    info = info[["CHR", "SNP", "BP", "A1", "A2"]].assign(MAF=small.dosages.mean(axis=1) / 2)
-    info.to_csv(tmp_path / "snpinfo_1kg_hm3", sep="\t", index=False)
-    for chrom, rows in [*published_blocks(small), ("2", np.arange(0))]:
-        with h5py.File(tmp_path / f"ldblk_1kg_chr{chrom}.hdf5", "a") as file:
-            block = file.create_group(f"blk_{len(file) + 1}")
-            block["ldblk"] = small.ld[np.ix_(rows, rows)]
-            block["snplist"] = info["SNP"][rows].to_numpy().astype("S12")
+    info = write_prs_cs(small, tmp_path, [*published_blocks(small), ("2", np.arange(0))])
     panel = load(tmp_path)
     check(small, panel, tmp_path)
     assert panel.edges[:-1].tolist() == [rows[0] for _, rows in published_blocks(small)]
@@ -226,16 +206,7 @@ def test_cit_lasso_panel_with_its_knockoff_matrices(small, tmp_path):
         d = small.ld[np.ix_(rows, rows)] * (groups[:, None] == groups) / 10
         chosen = np.arange(3, 12)
         truth.append((groups, chosen, d[np.ix_(chosen, chosen)], d))
-        order = np.argsort(-groups, kind="stable")  # the files are sorted by group
-        stored = np.flatnonzero(np.isin(order, chosen))
-        (folder := tmp_path / "EUR" / f"chr{chrom}").mkdir(parents=True, exist_ok=True)
-        with h5py.File(folder / f"LD_start{rows[0]}_end{rows[-1]}.h5", "w") as file:
-            file["Sigma"] = small.ld[np.ix_(rows[order], rows[order])]
-            file["D"], file["S"] = d[np.ix_(order, order)], d[np.ix_(order[stored], order[stored])]
-            file["groups"], file["group_reps"] = 6 - groups[order], stored + 1
-        info = small.variants.set_axis(["rsid", "chr", "pos_hg19", "alt", "ref"], axis=1)
-        info = info.assign(AF=small.dosages.mean(axis=1) / 2).iloc[rows[order]]
-        info.to_csv(folder / f"Info_start{rows[0]}_end{rows[-1]}.csv", index=False)
+        write_cit_lasso_block(small, tmp_path / "EUR", chrom, rows, *truth[-1])
     panel = load(tmp_path / "EUR")
     check(small, panel, tmp_path)
     for each in (panel, LDPanel.open(tmp_path / "saved")):

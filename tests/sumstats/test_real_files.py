@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from sklearn_gwas import InputError, LDPanel, SummaryData
 from sklearn_gwas.data.matching import match_variants
 from sklearn_gwas.io.sumstats import read_sumstats
 
@@ -44,6 +45,33 @@ def test_each_tools_own_output_gives_the_known_first_row(shared, number):
     if known["file"] in CASES_AND_CONTROLS:
         n = 4 / sum(1 / count for count in CASES_AND_CONTROLS[known["file"]])
     assert first["n"] == pytest.approx(n, nan_ok=True)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_gwas.DataWarning")
+@pytest.mark.parametrize("number", range(22))
+def test_each_tools_own_output_matches_a_panel_of_the_other_alleles(shared, tmp_path, number):
+    known = pd.read_csv(shared / "formats" / "samples.tsv", sep="\t", dtype=str).iloc[number]
+    table = read_sumstats(shared / "formats" / "samples" / known["file"], n=10_000)
+    effect = table["effect_allele"].fillna("A")
+    variants = table.assign(
+        chrom=table["chrom"].fillna("1"),
+        pos=table["pos"].fillna(pd.Series(table.index + 1)).clip(lower=1),
+        effect_allele=table["other_allele"].fillna(effect.replace({"A": "C", "T": "C"}) + "A"),
+        other_allele=effect,
+        eaf=1 - table.get("eaf", np.nan),
+    )
+    np.save(tmp_path / "ld.npy", 1.001 * np.eye(len(table)) - 0.001)
+    panel = LDPanel.from_matrix(tmp_path / "ld.npy", variants=variants, in_sample=True)
+    if known["format"] == "plink1-qassoc":
+        with pytest.raises(InputError, match=r"\.frq file"):
+            SummaryData(table, panel)
+        return
+    data = SummaryData(table, panel, min_info=0)
+    assert len(data.variants) + len(data.report.dropped) == len(table)
+    both = data.variants.merge(table.drop_duplicates("variant_id", keep=False), on="variant_id")
+    assert len(both) >= 0.75 * len(table)
+    np.testing.assert_array_equal(both["z_x"], -both["z_y"])
+    assert f"(format: {table.attrs['format']})" in str(data.report)
 
 
 def bim_variants(prefix):
