@@ -35,15 +35,15 @@ def read_traits(
     traits = {}
     for name in columns:
         values = _numbers(table[name], decimal, path)
-        status = table[name][table[name] != str(_PLINK_MISSING)].dropna().str.lower()
-        if values is None and status.isin(_STATUS).all():
-            values = status.map(_STATUS).reindex(table.index).to_numpy(float)
+        words = table[name][table[name] != str(_PLINK_MISSING)].dropna()
+        if values is None:
+            values = _status(words, table.index, path)
         if values is not None:
             values = _mask_codes(values, missing, name, path)
             traits[name] = _mask_unknown_status(values, missing, name, path)
         elif names:
             raise InputError(
-                f"Column {name} of {path} is text, such as {status.iloc[0]!r}. A trait needs "
+                f"Column {name} of {path} is text, such as {words.iloc[0]!r}. A trait needs "
                 "numbers, or case and control."
             )
     if text := [name for name in columns if name not in traits]:
@@ -125,6 +125,19 @@ def _numbers(cells: pd.Series, decimal: str, path: FilePath) -> Floats | None:
         f"Column {cells.name} of {path} holds {cells[odd].iloc[0]!r} among its numbers. Write NA "
         "for a missing value, or list the code under missing. A header must name the IDs IID."
     )
+
+
+def _status(words: pd.Series, rows: pd.Index, path: FilePath) -> Floats | None:
+    """Words such as case and control as 1 and 0, or None for other text."""
+    status = words.str.lower().map(_STATUS)
+    if status.notna().all():
+        return status.reindex(rows).to_numpy(float)
+    if status.nunique() == 2 and status.notna().mean() > 0.5:
+        raise InputError(
+            f"Column {words.name} of {path} holds {words[status.isna()].iloc[0]!r} among its "
+            "cases and controls. Correct it, write NA, or list the code under missing."
+        )
+    return None
 
 
 def _number(code: str | float) -> float:

@@ -68,6 +68,7 @@ def test_words_for_a_status_and_other_text(file):
     ("text", "message"),
     [
         ("IID y\n01 1\n02 2.5\n03 <0.1\n", "'<0.1' among its numbers"),
+        ("IID y\n01 R\n02 S\n03 I\n", "'I' among its cases"),
         ("IID y\n01 1\n01 2\n", "two different rows"),
         ("IID y\nA 1\nB 2\n", "names nobody"),
         ("IID y\n01 NA\n02 -9\n", "no trait values"),
