@@ -39,18 +39,18 @@ class _Spectrum:
     total: float
 
 
-def _spectra(region: Region, rows: Indices) -> Iterator[_Spectrum]:
+def _spectra(region: Region, rows: Indices, may_be_thin: bool = True) -> Iterator[_Spectrum]:
     """The spectrum of these variants or, where that would be slow, of their two halves."""
     z = region.z[rows] / math.sqrt(region.inflation)
     dtype = np.float64 if region.as_given else np.float32
     ld, root = region.ld, None
     if ld.is_factor and ld.values.shape[1] < len(rows):
         root = ld.values[rows].astype(dtype, copy=False)
-    elif not ld.is_factor and len(rows) > _LARGEST_RANK:
+    elif may_be_thin and not ld.is_factor and len(rows) > _LARGEST_RANK:
         root = low_rank_root(ld.values, rows, len(rows) // 2 if region.as_given else _LARGEST_RANK)
     if (len(rows) if root is None else root.shape[1]) > _LARGEST_RANK and not region.as_given:
         for half in np.array_split(rows, 2):
-            yield from _spectra(region, half)
+            yield from _spectra(region, half, may_be_thin=False)
         return
     if root is None:
         values, squares = spectral_measure(ld.between(rows, rows).astype(dtype, copy=False), z)

@@ -1,14 +1,9 @@
 """What the steps of a gene pipeline share as estimators."""
 
-from typing import Any
+from sklearn.base import TransformerMixin
 
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn_gwas.core.steps import SummaryEstimator
 
 
-class GeneStep(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class GeneStep(TransformerMixin, SummaryEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """A transformer whose input is no array."""
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
-        return tags

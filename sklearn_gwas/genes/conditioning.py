@@ -129,7 +129,7 @@ class FineMapCOR(Conditioning):
     ----------
     n_effects : int, default=10
         The most effects in one gene and its flanks.
-    gene_prior : float, default=0.5
+    gene_prior : float, default=0.8
         The prior probability that an effect is in the gene. It counts as much as one effect: where
         there are several, the places of the others decide.
     n_jobs : int, optional
@@ -144,7 +144,7 @@ class FineMapCOR(Conditioning):
     """
 
     def __init__(
-        self, n_effects: int = 10, *, gene_prior: float = 0.5, n_jobs: int | None = None
+        self, n_effects: int = 10, *, gene_prior: float = 0.8, n_jobs: int | None = None
     ) -> None:
         self.n_effects = n_effects
         self.gene_prior = gene_prior

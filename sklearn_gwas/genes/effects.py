@@ -1,6 +1,6 @@
 """Fine-map a gene with its flanks, and take out the effects that lie in the flanks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse

@@ -10,7 +10,7 @@ _TOLERANCE = 1e-5
 
 
 def low_rank_root(matrix: Floats, rows: Indices, most: int) -> Floats | None:
-    """``L`` with ``L @ L.T`` the matrix among ``rows``; None if indefinite or of rank over ``most``.
+    """``L`` with ``L @ L.T`` the matrix among ``rows``; None if indefinite or of higher rank.
 
     A Cholesky factorisation that pivots in batches and reads only the rows of its pivots.
     """

@@ -1,8 +1,8 @@
 """The exact p-value of the best of SKAT-O's mixtures.
 
 With scores s, the statistics are Q_ρ = (1 − ρ)‖s‖² + ρ(Σs)². Given the standardised burden η,
-‖s‖² is a noncentral quadratic form, and all the Q_ρ stay below their quantiles if it stays below one
-bound. That leaves one integral over η.
+‖s‖² is a noncentral quadratic form, and all the Q_ρ stay below their quantiles if it stays below
+one bound. That leaves one integral over η.
 """
 
 import math

@@ -19,7 +19,8 @@ def spectral_measure(matrix: Floats, vector: Floats) -> tuple[Floats, Floats]:
     bordered[:size, :size], bordered[size, :size] = matrix, vector / (length or 1)
     diagonal, beside = _tridiagonalise(bordered)
     values = diagonal[size - 1 :: -1].copy()
-    first = _diagonalise(values, beside[size - 1 :: -1].copy())
+    precision = max(float(np.finfo(matrix.dtype).eps), 1e-13)
+    first = _diagonalise(values, beside[size - 1 :: -1].copy(), precision)
     return values, (length * first) ** 2
 
 
@@ -65,12 +66,12 @@ def _tridiagonalise(lower: Floats) -> tuple[Floats, Floats]:
 
 
 @kernel
-def _diagonalise(values: Floats, beside: Floats) -> Floats:
+def _diagonalise(values: Floats, beside: Floats, precision: float) -> Floats:
     """Implicit QL steps on a tridiagonal matrix, in place. Returns the eigenvectors' first row."""
     size = len(values)
     first = np.zeros(size)
     first[0] = 1
-    negligible = 1e-13 * (np.abs(values).max() + np.abs(beside).max())
+    negligible = precision * (np.abs(values).max() + np.abs(beside).max())
     for low in range(size):
         for _ in range(100):
             high = low

@@ -24,6 +24,9 @@ class Symmetric:
         """A new matrix of these rows and columns, in the precision of ``values``."""
         if not self.is_factor:
             return self.values[rows].take(columns, axis=1)
+        if rows is columns:  # BLAS then computes one triangle
+            part = self.values[rows]
+            return part @ part.T
         if 2 * len(columns) > len(self.values):  # cheaper than a copy of most of the factor
             return (self.values[rows] @ self.values.T).take(columns, axis=1)
         return self.values[rows] @ self.values[columns].T

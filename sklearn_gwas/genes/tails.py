@@ -114,17 +114,18 @@ def log_form_tail(q: float, weights: Floats, shifts: Floats, step: float) -> flo
 
 @kernel
 def form_quantile(log_p: float, weights: Floats) -> float:
-    """The q at which log P(Σ weights·χ²₁ > q) is ``log_p``, by the secant method."""
+    """The q at which log P(Σ weights·χ²₁ > q) is ``log_p``, by safeguarded secants."""
     none = np.empty(0)
-    before, miss_before = 0.0, -log_p
+    before, miss_before, low, high = 0.0, -log_p, 0.0, math.inf
     q = weights.sum() - 2 * log_p * weights.max()
     for _ in range(100):
         miss = log_form_tail(q, weights, none, 0.2) - log_p
-        if abs(miss) < 1e-4 * min(1.0, -log_p) or miss == miss_before:
+        if abs(miss) < 1e-4 * min(1.0, -log_p) or high - low < 1e-10 * q:
             break
+        low, high = (q, high) if miss > 0 else (low, q)
         guess = q - miss * (q - before) / (miss - miss_before)
         before, miss_before = q, miss
-        q = min(max(guess, q / 4), 4 * q)
+        q = guess if low < guess < min(high, 4 * q) else min((low + high) / 2, 2 * q)
     return q
 
 
@@ -136,7 +137,7 @@ def log_normal_tail(z: Floats | float) -> Floats:
 def log_chi2_tail(q: float, df: int) -> float:
     """log P(χ² > q)."""
     p = special.chdtrc(df, q)
-    return math.log(p) if p > 1e-290 else log_form_tail(q, np.ones(df), _NONE, _STEP)
+    return math.log(p) if p > 1e-290 else log_form_tail(float(q), np.ones(df), _NONE, _STEP)
 
 
 def log_f_tail(f: float, df: float, residual_df: float) -> float:
