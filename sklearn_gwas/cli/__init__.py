@@ -17,6 +17,7 @@ _COMMANDS = [
     "demo",
     "select",
     "finemap",
+    "genes",
     "correlate",
     "meta",
     "check",

@@ -7,6 +7,7 @@ needs only U's eigenvalues and z's squares along them, block by block.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -42,7 +43,7 @@ class _Spectrum:
 def _spectra(region: Region, rows: Indices, may_be_thin: bool = True) -> Iterator[_Spectrum]:
     """The spectrum of these variants or, where that would be slow, of their two halves."""
     z = region.z[rows] / math.sqrt(region.inflation)
-    dtype = np.float64 if region.as_given else np.float32
+    dtype: Any = np.float64 if region.as_given else np.float32
     ld, root = region.ld, None
     if ld.is_factor and ld.values.shape[1] < len(rows):
         root = ld.values[rows].astype(dtype, copy=False)
@@ -61,7 +62,7 @@ def _spectra(region: Region, rows: Indices, may_be_thin: bool = True) -> Iterato
     kept = values > _SMALLEST_EIGENVALUE
     values, squares = values[kept], squares[kept]
     # The published likelihood ignores the part of z that lies outside the range of U.
-    yield _Spectrum(values, squares, (squares / values).sum() if region.as_given else z @ z)
+    yield _Spectrum(values, squares, (squares / values if region.as_given else z**2).sum())
 
 
 def _flank_spectra(region: Region) -> list[_Spectrum]:
@@ -101,7 +102,7 @@ def _excess(
 def _largest_ridge(spectrum: _Spectrum, per_genome: float) -> float:
     """Past this, the weights lean on small eigenvalues, which a panel or a cut block gets wrong."""
     used = (1 - (1 + _RIDGES[:, None] * spectrum.values) ** -2.0).sum(axis=1) * per_genome
-    return _RIDGES[min(np.count_nonzero(used > _LARGEST_PANEL_SHARE), len(_RIDGES) - 1)]
+    return _RIDGES[np.count_nonzero(used[:-1] > _LARGEST_PANEL_SHARE)]
 
 
 def estimate_tau(region: Region) -> float:

@@ -90,7 +90,7 @@ def _check_coverage(genes: pd.DataFrame, variants: pd.DataFrame) -> None:
         if span < 20_000_000:  # a locus, not a chromosome: the genes beyond it say nothing
             should &= (start <= positions[-1]) & (end >= positions[0])
         expected, empty = expected + should.sum(), empty + (counts[should] == 0).sum()
-        filled += np.count_nonzero(counts)
+        filled += int(np.count_nonzero(counts))
     if not filled or empty >= max(3, 0.2 * expected):
         found = f"{empty:,} of {expected:,} long genes hold no" if filled else "No gene holds a"
         warnings.warn(

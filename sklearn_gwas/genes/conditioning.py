@@ -31,17 +31,21 @@ class Conditioning(GeneStep, ABC):
     n_jobs: int | None
 
     @abstractmethod
-    def _learner(self) -> Callable[[Region], Adjustment]:
+    def learner(self) -> Callable[[Region], Adjustment]:
         """Check the parameters, and return the function that fits one gene."""
 
     @abstractmethod
     def _describe(self, X: GeneSurroundings, fits: list[Any]) -> dict[str, Any]:
         """Set the fitted attributes, and return the columns for the table of genes."""
 
+    def check_parameters(self) -> None:
+        """Refuse bad parameters before any data are read."""
+        self.learner()
+
     def fit(self, X: GeneSurroundings, y: None = None) -> Self:
         """Learn each gene's adjustment from the output of `GeneRegions`."""
         check_surroundings(X, self)
-        learn = partial(_if_flanked, self._learner())
+        learn = partial(_if_flanked, self.learner())
         fits = X.map(learn, self.n_jobs, type(self).__name__, flanks=True)
         self._columns = self._describe(X, fits)
         self._genes, self._panel = X.genes[_PLACE], X.data.panel.fingerprint
@@ -110,7 +114,7 @@ class TauCOR(Conditioning):
     def __init__(self, *, n_jobs: int | None = None) -> None:
         self.n_jobs = n_jobs
 
-    def _learner(self) -> Callable[[Region], Adjustment]:
+    def learner(self) -> Callable[[Region], Adjustment]:
         return fit_background
 
     def _describe(self, X: GeneSurroundings, fits: list[Any]) -> dict[str, Any]:
@@ -150,7 +154,7 @@ class FineMapCOR(Conditioning):
         self.gene_prior = gene_prior
         self.n_jobs = n_jobs
 
-    def _learner(self) -> Callable[[Region], Adjustment]:
+    def learner(self) -> Callable[[Region], Adjustment]:
         return partial(
             fit_flank_effects,
             n_effects=check_count(self.n_effects, "n_effects", 1, 1_000),
@@ -196,7 +200,7 @@ class COJO(Conditioning):
         self.collinearity = collinearity
         self.n_jobs = n_jobs
 
-    def _learner(self) -> Callable[[Region], Adjustment]:
+    def learner(self) -> Callable[[Region], Adjustment]:
         return partial(
             fit_stepwise,
             threshold=_chi2_threshold(self.p_threshold),
@@ -234,7 +238,7 @@ class PolygenePruning(Conditioning):
         self.p_threshold = p_threshold
         self.n_jobs = n_jobs
 
-    def _learner(self) -> Callable[[Region], Adjustment]:
+    def learner(self) -> Callable[[Region], Adjustment]:
         r2 = check_number(self.r2, "r2", 0, 1)
         return partial(prune, threshold=_chi2_threshold(self.p_threshold), r2=r2)
 

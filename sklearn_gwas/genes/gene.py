@@ -108,6 +108,7 @@ def make_gene(
     if not ((se > 0) & np.isfinite(se)).all():
         se = 1 / np.sqrt(maf * (1 - maf))
     signs = np.sign(0.5 - eaf)
-    for j in np.flatnonzero(signs == 0):  # no allele is minor: take the one that goes with the rest
+    for j in np.flatnonzero(signs == 0).tolist():
+        # No allele is minor: take the one that goes with the rest.
         signs[j] = -1 if ld_row(j) @ (signs / se) < 0 else 1
     return Gene(z * signs, null.scaled(signs), maf, se, positions, n, n_reference)

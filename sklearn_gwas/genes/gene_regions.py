@@ -58,6 +58,11 @@ class GeneRegions(GeneStep):
         self.padding = padding
         self.variant_sets = variant_sets
 
+    def check_parameters(self) -> None:
+        """Refuse bad parameters before any data are read."""
+        check_number(self.flank, "flank", 0, 1e10, "[]")
+        check_number(self.padding, "padding", 0, 1e10, "[]")
+
     def fit(self, X: SummaryData, y: None = None) -> Self:
         """Check that the genes and the variants of ``X`` are on the same genome."""
         self.fit_transform(X)
@@ -77,8 +82,8 @@ class GeneRegions(GeneStep):
         return self._surround(self.genes_[["gene", "chrom", "start", "end"]], X)
 
     def _surround(self, genes: pd.DataFrame, data: SummaryData) -> GeneSurroundings:
-        flank = int(check_number(self.flank, "flank", 0, 1e10, "[]"))
-        padding = int(check_number(self.padding, "padding", 0, 1e10, "[]"))
+        self.check_parameters()
+        flank, padding = int(self.flank), int(self.padding)
         positions = _positions(data)
         keys, panel = data.variants["panel_index"].to_numpy(), data.panel.variants
         varies = ~panel["eaf"].isin([0, 1]).to_numpy()[keys] if "eaf" in panel else True

@@ -58,9 +58,14 @@ class GeneTest(GeneStep):
         self.alpha = alpha
         self.n_jobs = n_jobs
 
+    def check_parameters(self) -> None:
+        """Refuse bad parameters before any data are read."""
+        resolve_tests(self.test)
+        check_number(self.alpha, "alpha", 0, 1, "(]")
+
     def fit(self, X: GeneSurroundings, y: None = None) -> Self:
         """Test the genes that `GeneRegions` or a conditioning step gave."""
-        check_number(self.alpha, "alpha", 0, 1, "(]")
+        self.check_parameters()
         self.results_, self.log_pvalues_ = self._test(X)
         self.pvalues_ = np.exp(self.log_pvalues_)
         return self

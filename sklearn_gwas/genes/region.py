@@ -132,7 +132,7 @@ class Region:
     def without_effects(self, rows: Indices, effects: Floats) -> Self:
         """A copy whose z lacks these effects, and allows for the panel's error in their LD."""
         fitted = self.ld.operator.combine(rows, effects)
-        noise = max(effects @ fitted[rows], 0) * self.spurious_r2
+        noise = max(float(effects @ fitted[rows]), 0) * self.spurious_r2
         return replace(self, z=self.z - fitted, inflation=self.inflation + noise)
 
     @classmethod
