@@ -246,6 +246,11 @@ def _findings(tables: dict[str, "pd.DataFrame"]) -> list[str]:
             f"Credible sets: {len(sets):,}, with a median size of {sets['size'].median():g}. "
             f"Variants with a PIP above 0.5: {likely:,}."
         ]
+    if flagged := tables[_MEMBERS].dropna(subset="beside_dropped")["set"].nunique():
+        lines.append(
+            f"In {flagged:,} of the sets, a dropped variant of similar |z| lies nearby and may be "
+            "the causal one: see the column beside_dropped."
+        )
     if cut := windows["truncated"].sum():
         lines.append(
             f"The panel lacks some of the LD in {cut:,} of {len(windows):,} windows: see the "

@@ -151,8 +151,7 @@ class FineMapper(TransformerMixin, SummaryEstimator, ABC, auto_wrap_output_keys=
         self.sets_ = set_table(data, windows, fits, joined.signals)
         reporting = fits if len(windows) == 1 else {signal.window for signal in joined.signals}
         self._fits = {i: fits[i] for i in sorted(reporting)}
-        self._signals, self._variants, self._z = joined.signals, data.variants, data.z
-        self._panel = data.panel.fingerprint
+        self._signals, self.data_ = joined.signals, data
         self.pip_ = joined.pip
         if unsettled := sum(not each.fit.effects.converged for each in fits.values()):
             warnings.warn(
@@ -186,11 +185,12 @@ class FineMapper(TransformerMixin, SummaryEstimator, ABC, auto_wrap_output_keys=
         DataFrame
             ``set`` (from 1, in genome order), the variant's description, ``z``, ``pip``, ``coef``,
             ``beta``, its ``inclusion`` in this set's effect, and the set's ``coverage`` and
-            ``purity``. If it is empty, ``windows_["note"]`` says why.
+            ``purity``; and a stronger or similar neighbour that no fit saw (``beside_dropped``).
+            If it is empty, ``windows_["note"]`` says why.
         """
         check_is_fitted(self)
-        values = {"z": self._z, "pip": self.pip_, "coef": self.coef_, "beta": self.beta_}
-        return member_table(self._variants, self._signals, self._fits, values)
+        values = {"z": self.data_.z, "pip": self.pip_, "coef": self.coef_, "beta": self.beta_}
+        return member_table(self.data_, self._signals, self._fits, values)
 
     def bayes_factors(self) -> pd.DataFrame:
         """For the effect behind each set, the evidence at every variant of its window.
@@ -208,7 +208,7 @@ class FineMapper(TransformerMixin, SummaryEstimator, ABC, auto_wrap_output_keys=
             {
                 "set": np.repeat(np.arange(1, len(parts) + 1), sizes),
                 **{
-                    name: self._variants[name].array[rows]
+                    name: self.data_.variants[name].array[rows]
                     for name in ("variant_id", "chrom", "pos")
                 },
                 "inclusion": np.concatenate([[], *(each.inclusion[k] for each, k in parts)]),
@@ -229,8 +229,8 @@ class FineMapper(TransformerMixin, SummaryEstimator, ABC, auto_wrap_output_keys=
     def transform(self, X: SummaryData) -> SummaryData:
         """The variants of ``X`` that are in a fitted credible set."""
         rows = self.get_support(indices=True)
-        chosen, variants = self._variants.iloc[rows], self._check_data(X).variants
-        if X.panel.fingerprint == self._panel:
+        chosen, variants = self.data_.variants.iloc[rows], self._check_data(X).variants
+        if X.panel.fingerprint == self.data_.panel.fingerprint:
             return X.take(variants["panel_index"].isin(chosen["panel_index"]).to_numpy())
         return X.take(variants["variant_id"].isin(chosen["variant_id"]).to_numpy())
 

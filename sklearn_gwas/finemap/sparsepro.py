@@ -71,6 +71,8 @@ class SparsePro(FineMapper):
         One row for each window. Its ``note`` says why it has no set.
     effects_ : dict of int to WindowEffects
         Each effect's inclusion probabilities and log Bayes factors, by window.
+    data_ : SummaryData
+        The study that was fitted.
     enrichment_ : DataFrame
         One row for each annotation, as from :func:`enrichment_table`.
     """

@@ -52,6 +52,8 @@ class SuSiE(FineMapper):
         One row for each window. Its ``note`` says why it has no set.
     effects_ : dict of int to WindowEffects
         Each effect's inclusion probabilities and log Bayes factors, by window.
+    data_ : SummaryData
+        The study that was fitted.
     """
 
     def __init__(

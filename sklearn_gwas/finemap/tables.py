@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sklearn_gwas.core.arrays import Floats, Indices
+from sklearn_gwas.data.findings import beside_dropped
 from sklearn_gwas.data.summary import SummaryData
 from sklearn_gwas.finemap.signals import Joined, Signal, WeighedFit
 from sklearn_gwas.finemap.windows import Window
@@ -58,13 +59,13 @@ def set_table(
 
 
 def member_table(
-    variants: pd.DataFrame,
+    data: SummaryData,
     signals: list[Signal],
     fits: dict[int, WeighedFit],
     per_variant: dict[str, Floats],
 ) -> pd.DataFrame:
     """One row for each member of each set, the most probable first."""
-    sizes = [len(signal.rows) for signal in signals]
+    variants, sizes = data.variants, [len(signal.rows) for signal in signals]
     rows = np.concatenate([np.empty(0, int), *(signal.rows for signal in signals)])
     shares = [
         fits[s.window].inclusion[s.credible_set.effect, s.credible_set.members] for s in signals
@@ -77,9 +78,16 @@ def member_table(
             "inclusion": np.concatenate([np.empty(0), *shares]),
             "coverage": np.repeat(_each(signals, float, lambda s: s.credible_set.coverage), sizes),
             "purity": np.repeat(_each(signals, float, lambda s: s.credible_set.purity), sizes),
+            "beside_dropped": _beside_dropped(data, rows),
         },
         copy=False,
     )
+
+
+def _beside_dropped(data: SummaryData, rows: Indices) -> Any:
+    if data.report.dropped.empty and data.report.changed.empty:  # the search outlasts a small fit
+        return pd.array([None] * len(rows), dtype="string")
+    return beside_dropped(data, rows)
 
 
 def window_table(

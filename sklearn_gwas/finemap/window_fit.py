@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from sklearn_gwas.core.arrays import Floats, Indices
+from sklearn_gwas.core.errors import InputError
 from sklearn_gwas.data.locus import Locus
 from sklearn_gwas.data.source import _MatrixWindow
+from sklearn_gwas.finemap.calls import CallsLD
 from sklearn_gwas.finemap.engine import SingleEffects
 from sklearn_gwas.finemap.ld import DenseLD, FactorLD, LDOperator, PartLD
 from sklearn_gwas.finemap.loci import LocusPosterior
@@ -15,6 +17,7 @@ from sklearn_gwas.finemap.sets import PureRun, pure_run
 from sklearn_gwas.finemap.windows import Window
 
 _RIDGE = 1e-3
+MAX_MATRIX_VARIANTS = 40_000  # 6.4 GB
 
 
 @dataclass(frozen=True)
@@ -72,8 +75,16 @@ def _operator(task: WindowTask) -> LDOperator:
     window = task.locus.ld
     if isinstance(window, _MatrixWindow) and len(window.parts) == 1:
         return PartLD(*window.parts[0])  # a copy would take longer than the fit
-    if (task.n_genomes or 0) <= 2 * len(task.locus.z) and (factor := window.factor()) is not None:
+    genomes_per_variant = (task.n_genomes or 0) / len(task.locus.z)
+    if genomes_per_variant <= 4 and (calls := CallsLD.of(window)):
+        return calls
+    if genomes_per_variant <= 2 and (factor := window.factor()) is not None:
         return FactorLD(factor)
+    if len(task.locus.z) > MAX_MATRIX_VARIANTS:
+        raise InputError(
+            f"A window has {len(task.locus.z):,} variants, and with this panel the limit is "
+            f"{MAX_MATRIX_VARIANTS:,}. Use a narrower window or region, or leave out rare variants."
+        )
     matrix = window.matrix()
     for bridge in task.window.bridges:
         _complete(matrix, *np.searchsorted(task.locus.rows, bridge))

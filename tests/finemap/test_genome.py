@@ -6,10 +6,13 @@ import pandas as pd
 import pytest
 
 from sklearn_gwas import LDPanel, SparsePro, SummaryData, SuSiE, enrichment_table, read_sumstats
+from sklearn_gwas.core.errors import DataWarning, InputError
 from sklearn_gwas.datasets.annotated_loci import make_annotated_loci
 from sklearn_gwas.datasets.population import make_population
+from sklearn_gwas.finemap.calls import CallsLD
 from sklearn_gwas.finemap.presence import effect_presence
 from sklearn_gwas.finemap.windows import sliding_windows
+from sklearn_gwas.io.plink import write_plink
 
 both_models = pytest.mark.parametrize("model", [SuSiE, SparsePro])
 N = 400_000
@@ -146,6 +149,36 @@ def test_annotations_move_the_pips_towards_the_causal_variants(population, exact
     pd.testing.assert_series_equal(
         enrichment_table(unused.pip_, data)["p"], unused.enrichment_["p"]
     )
+
+
+@pytest.mark.parametrize(("missing", "error"), [(0, 1e-5), (0.05, 2e-3)])
+def test_calls_in_bytes_give_the_panels_ld(population, tmp_path, missing, error):
+    rng = np.random.default_rng(0)
+    dosages = population.genotypes(401, 0)[:300].astype(np.float32)
+    dosages[rng.random(dosages.shape) < missing] = np.nan
+    people = pd.DataFrame({"person_id": [f"p{i}" for i in range(401)]})
+    write_plink(tmp_path / "panel", population.variants[:300], people, dosages)
+    panel = LDPanel.from_genotypes(tmp_path / "panel.bed")
+    rows, some, weights = np.arange(1, 290), np.array([3, 50, 200]), np.array([0.5, -0.3, 0.2])
+    calls, ld = CallsLD.of(panel.window(rows)), panel.ld(rows)
+    np.testing.assert_allclose(calls.combine(some, weights), weights @ ld[some], atol=error)
+    np.testing.assert_allclose(calls.among(some), ld[np.ix_(some, some)], atol=error)
+    adjusted = LDPanel.from_genotypes(tmp_path / "panel.bed", covariates=rng.random((401, 1)))
+    assert CallsLD.of(adjusted.window(rows)) is None
+
+
+def test_a_set_names_the_dropped_variant_that_it_may_stand_in_for(population, exact):
+    table = population.sumstats(population.z_scores(effects_at([700], 15), 0), N)
+    table.loc[700, "other_allele"] = "TTT"
+    with pytest.warns(DataWarning, match="v701"):
+        members = SuSiE().fit(SummaryData(table, exact)).select()
+    assert "v701" in members["beside_dropped"].dropna().tolist()
+
+
+def test_a_window_too_large_for_a_matrix_is_refused(population, exact, monkeypatch):
+    monkeypatch.setattr("sklearn_gwas.finemap.window_fit.MAX_MATRIX_VARIANTS", 100)
+    with pytest.raises(InputError, match="narrower window"):
+        SuSiE().fit(study(population, exact, np.zeros(3_000)))
 
 
 def test_the_height_loci_get_sets(shared):
