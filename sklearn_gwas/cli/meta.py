@@ -103,10 +103,7 @@ def meta(
 
     names = [path.name for path in sumstats]
     names = [f"{name} ({k})" if names.count(name) > 1 else name for k, name in enumerate(names, 1)]
-    tables = {
-        name: _read(*study, k)
-        for k, (name, *study) in enumerate(zip(names, readings, sumstats, strict=True), 1)
-    }
+    tables = {name: _read(readings[k], sumstats[k], k + 1) for k, name in enumerate(names)}
     correlation = "independent" if independent else "estimate"
     model = MetaAnalysis(correlation, threshold=threshold, min_info=min_info).fit(tables)
     notes = [note for table in tables.values() for note in table.attrs["notes"]]

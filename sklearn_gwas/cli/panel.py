@@ -41,7 +41,7 @@ def panel(
     overwrite
         Replace another panel in the folder.
     ld_only
-        Leave out the knockoff matrices, which only select needs.
+        Leave out the knockoff matrices, which only the knockoff methods need.
     n_knockoffs
         As in select.
     group_cutoff

@@ -22,9 +22,11 @@ _LANES = 32  # rows are padded to a multiple of this, so that no loop ends in a 
 _index = np.uint64  # an unsigned index skips the test for a negative one
 
 
-@intrinsic
-def _count_ones(typing: Any, word: Any) -> Any:
+def _count_ones_code(typing: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, words: builder.ctpop(words[0])
+
+
+_count_ones: Any = intrinsic(_count_ones_code)
 
 
 @kernel
@@ -61,7 +63,7 @@ def _add_products(
                 sums[:width] = 0
                 for step in range(first, min(first + _TILE_WORDS, words), _WORDS_A_STEP):
                     for k in range(width):
-                        total, a, b = 0, _index(j), _index(left + k)
+                        total, a, b = np.int64(0), _index(j), _index(left + k)
                         for offset in range(_WORDS_A_STEP):
                             word = _index(step + offset)
                             both = rows[0, word, a] & columns[0, word, b]

@@ -269,7 +269,7 @@ def scan_genotypes(
     if trait is not None:
         table = table.assign(squares=moments[:, SQUARES], product=moments[:, -1])
     stamps = [(file, stamp(file)) for file in genotypes.files]
-    content = stamps or [fingerprint(part.read()) for part, _ in tasks]
+    content: object = stamps or [fingerprint(part.read()) for part, _ in tasks]
     source = GenotypeSource(
         replace(everything, rows=rows, known=moments[:, :4]),
         fingerprint(content, rows, people, basis),

@@ -6,8 +6,9 @@ The files grow in a subfolder, and the manifest is the last to move out of it.
 import errno
 import os
 import shutil
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,7 @@ from sklearn_gwas.data.store import (
 from sklearn_gwas.io.atomic import exclusive
 
 _LOCK = f".{MANIFEST}.lock"
+_BYTES_A_ROUND = 2**30
 
 
 def write_panel(
@@ -147,13 +149,9 @@ class _Build:
             self.draft.rmdir()
 
     def _append_ld(self, n_jobs: int | None) -> None:
-        path, reach = self.draft / LD, self.reach
+        path = self.draft / LD
         blocks = self.blocks[self._sound_blocks(path) :]
         done = int(self.offsets[blocks[0][0] if blocks else -1])
-        tasks = (
-            (self.source.window(np.arange(reach[a], b)), reach[a:b] - reach[a], self.salt + a)
-            for a, b in blocks
-        )
         path.touch()
         with path.open("r+b") as file:
             header = {"descr": "<f4", "fortran_order": False, "shape": (int(self.offsets[-1]),)}
@@ -163,12 +161,23 @@ class _Build:
             if needed > free:
                 room = f"it needs {needed / 1e9:.3g} GB, and the disk has {free / 1e9:.3g} GB free"
                 raise OSError(errno.ENOSPC, room)
-            for rows in run_blocks(
-                _packed_rows, tasks, n_jobs=n_jobs, description="Saving LD", total=len(blocks)
-            ):
+            for rows in self._compute(blocks, n_jobs):
                 file.write(rows.data)
             file.flush()
             os.fsync(file.fileno())
+
+    def _compute(self, blocks: list[tuple[int, int]], n_jobs: int | None) -> Iterator[Floats]:
+        """Each block's rows, in rounds: workers do not wait for a slow disk, so results pile up."""
+        reach = self.reach
+        for _, group in groupby(blocks, lambda block: 4 * self.offsets[block[0]] // _BYTES_A_ROUND):
+            spans = list(group)
+            tasks = [
+                (self.source.window(np.arange(reach[a], b)), reach[a:b] - reach[a], self.salt + a)
+                for a, b in spans
+            ]
+            done = self.offsets[spans[0][0]] / self.offsets[-1]
+            description = f"Saving LD, from {done:.0%} on" if done else "Saving LD"
+            yield from run_blocks(_packed_rows, tasks, n_jobs=n_jobs, description=description)
 
     def _write_tables(self) -> None:
         import pyarrow.parquet as parquet

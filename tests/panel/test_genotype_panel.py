@@ -77,10 +77,11 @@ def test_unsorted_variants_are_sorted_and_unplaced_ones_dropped(small, tmp_path)
     [
         "".join(f"p{i}\n" for i in range(60, 10, -1)),
         "".join(f"f{i} p{i}\n" for i in range(11, 61)),
+        "".join(f"p{i},\n" for i in range(11, 61)),
         "#IID\tSEX\n" + "".join(f"p{i}\t1\n" for i in range(11, 61)),
         "\ufeffMy list\r\n\r\nfid;iid\r\n" + "".join(f"f{i};p{i}\r\n" for i in range(11, 61)),
     ],
-    ids=["ids", "plink", "psam", "spreadsheet"],
+    ids=["ids", "plink", "trailing_comma", "psam", "spreadsheet"],
 )
 def test_keep_from_a_file_equals_keep_from_a_list(small, tmp_path, text):
     (tmp_path / "keep").write_bytes(text.encode())
@@ -109,6 +110,7 @@ def test_covariates_are_projected_out(small, tmp_path, monkeypatch, calls):
     )
     design = np.column_stack([table["PC1"], pd.get_dummies(table["site"])]).astype(float)[1:]
     table.loc[0, "PC1"] = np.nan
+    table.loc[[3, 4], "site"] = "A.", "\N{FULLWIDTH LATIN SMALL LETTER B}"
     table[::-1].to_csv(tmp_path / "covariates", sep="\t", index=False, na_rep="NA")
     panel = LDPanel.from_genotypes(small.bed, covariates=tmp_path / "covariates")
     dosages = small.dosages[:, 1:].T

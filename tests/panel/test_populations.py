@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from sklearn_gwas import InputError, LDMismatchError, LDPanel
+from sklearn_gwas.cli import main
 from sklearn_gwas.data.populations import check_population, population_notes
 from sklearn_gwas.io.genotypes import write_plink
 
@@ -38,6 +39,23 @@ def test_the_population_that_fits_is_named(pool, tmp_path, name):
     own = LDPanel.from_genotypes(bed, samples=samples, population=name.lower())
     assert own.n_samples == SIZE and own.populations is None
     assert np.corrcoef(own.variants["eaf"], eaf[name])[0, 1] > 0.95
+
+
+def test_the_commands_notice_a_pool(pool, tmp_path, capsys):
+    bed, samples, eaf = pool
+    z = np.random.default_rng(0).normal(size=P)
+    study = LDPanel.from_genotypes(bed).variants.assign(eaf=eaf["EUR"], z=z, n=10_000)
+    study.to_csv(tmp_path / "study.csv", index=False)
+
+    def run(*words):
+        status = main([*map(str, words), "--samples", str(samples)])
+        return status, capsys.readouterr().err
+
+    assert "pools 3 populations" in run("panel", bed, "-o", tmp_path / "panel", "--ld-only")[1]
+    check = "check", tmp_path / "study.csv", "--ld", bed
+    assert "--population EUR" in run(*check)[1]
+    assert run(*check, "--population", "EUR") == (0, "")
+    assert run(*check, "--population", "all")[0] == 0
 
 
 def test_a_pool_is_noticed_without_labels(pool):

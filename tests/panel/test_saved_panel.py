@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -231,6 +232,21 @@ def test_a_disk_that_fills_ends_cleanly_and_loses_nothing(panel, saved, tmp_path
         LDPanel.open(tmp_path)
     assert content(panel.save(tmp_path).path) == content(saved.path)
     assert computed.count <= len(panel.blocks) + 2  # the torn block, and one still in the buffer
+
+
+def test_workers_do_not_run_far_ahead_of_the_disk(panel, saved, tmp_path, monkeypatch, computed):
+    compute, leads = store_writer._Build._compute, []
+
+    def slowly(*arguments):
+        for written, rows in enumerate(compute(*arguments)):
+            time.sleep(0.02)
+            leads.append(computed.count - written)
+            yield rows
+
+    monkeypatch.setattr(store_writer, "_BYTES_A_ROUND", 1)
+    monkeypatch.setattr(store_writer._Build, "_compute", slowly)
+    assert content(panel.save(tmp_path, n_jobs=2).path) == content(saved.path)
+    assert leads == [1] * len(panel.blocks)
 
 
 def test_too_little_room_is_refused_before_any_work(panel, tmp_path, monkeypatch, computed):

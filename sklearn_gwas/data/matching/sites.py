@@ -181,7 +181,7 @@ def check_sumstats(table: Any) -> None:
         raise InputError(
             "The summary statistics have no effect_allele, so the signs of z mean nothing. Name "
             f"its column with {how_to_name('effect_allele')}. For PLINK's .qassoc, which has none, "
-            "run --linear instead, or pass the .frq file to read_sumstats as alleles=."
+            "run --linear instead, or give the .frq file (alleles=, --alleles)."
         )
     if not (has("variant_id") or (has("chrom") and has("pos"))):
         raise InputError(

@@ -357,7 +357,8 @@ def _choose_test(layout: Layout, found: Recognised, test: str | None) -> str | N
     if test is None and len(seen) > 1:
         raise InputError(
             f"{layout.path} holds several tests, none of them additive: {', '.join(seen[:20])}. "
-            f"Choose one with test=, or keep every row with {how_to_name('test', None)}."
+            "Choose one (test=, --test-rows), or keep every row with "
+            f"{how_to_name('test', None)}."
         )
     return test
 
