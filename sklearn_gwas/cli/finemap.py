@@ -199,9 +199,10 @@ class _Analysis:
     ) -> tuple[dict[str, Any], dict[str, "pd.DataFrame"]]:
         """A row for traits.tsv and the gene's tables. A gene that fails costs no other."""
         file, source, panel = task
-        status: dict[str, Any] = dict.fromkeys(["n_variants", "n_sets", "note", "warnings"])
+        status = dict.fromkeys(["n_rows", "n_variants", "n_sets", "note", "warnings"])
         try:
-            data = self.matching.match(self.reading.read(file), panel, 1)
+            sumstats = self.reading.read(file)
+            data = self.matching.match(sumstats, panel, 1)
             chromosomes = data.variants["chrom"].unique()
             region = str(chromosomes[0]) if len(chromosomes) == 1 else None
             outcome = replace(self, region=region)._outcome(data, source.name, 1)
@@ -210,6 +211,7 @@ class _Analysis:
         tables, windows = outcome.tables, outcome.tables["windows.tsv"]
         unsettled = [] if windows["converged"].all() else ["The fit did not converge."]
         return {
+            "n_rows": sumstats.attrs["n_rows"],
             "n_variants": len(data.z),
             "n_sets": len(tables["sets.tsv"]),
             "note": _why_none(windows) if tables["sets.tsv"].empty else None,

@@ -214,7 +214,7 @@ def _as_numbers(column: pd.Series, path: Path) -> dict[str, Floats]:
             f"The annotation {name} in {path} holds {str(column[unread].iloc[0])!r} among its "
             "numbers. Write a finite number, or NA."
         )
-    codes, levels = pd.factorize(column, sort=True)
+    codes, levels = _categories(column)
     if all(level.upper() in _TRUTH for level in levels):
         return {name: np.array([*(_TRUTH[level.upper()] for level in levels), np.nan])[codes]}
     if len(levels) > _MOST_CATEGORIES:
@@ -228,9 +228,19 @@ def _as_numbers(column: pd.Series, path: Path) -> dict[str, Floats]:
     return {f"{name}={level}": codes == i for i, level in enumerate(levels)}
 
 
+def _categories(column: pd.Series) -> tuple[Indices, list[str]]:
+    """Codes, -1 where missing, and sorted names. ``Intron``, ``intron`` and ``intron.`` are one."""
+    codes, texts = pd.factorize(column, sort=True)
+    keys = texts.str.normalize("NFKC").str.casefold().str.rstrip(".")
+    _, firsts, merged = np.unique(keys, return_index=True, return_inverse=True)
+    return np.append(merged, -1)[codes], list(texts[firsts])
+
+
 def _from_intervals(
     table: pd.DataFrame, variants: pd.DataFrame, path: Path, has_values: bool
 ) -> Floats:
+    if has_values and table.shape[1] > 3:
+        table = table[table.iloc[:, 3].notna()]
     starts, ends = series_numbers(table.iloc[:, 1]), series_numbers(table.iloc[:, 2])
     valid = (starts >= 0) & (starts <= ends) & (ends < 2**32) & table.iloc[:, 0].notna()
     valid &= (np.floor(starts) == starts) & (np.floor(ends) == ends)

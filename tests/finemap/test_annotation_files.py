@@ -102,3 +102,16 @@ def test_bad_files_are_refused_with_the_cause(tmp_path, files, message):
 def test_one_file_without_a_match_is_reported(tmp_path):
     with pytest.warns(DataWarning, match="annotation far"):
         annotate(tmp_path, {"near.bed": "1\t0\t150\n", "far.bed": "9\t0\t150\n"})
+
+
+def test_spellings_of_a_category_are_one_and_a_bedgraph_may_lack_values(tmp_path):
+    variants = pd.DataFrame({"variant_id": ["rs1", "rs2", "rs3"], "chrom": "1", "pos": [5, 15, 25]})
+    files = {
+        "kinds.tsv": "SNP\tkind\nrs1\tIntron\nrs2\tintron.\nrs3\texon\n",
+        "score.bedgraph": "chr1\t0\t10\t2\nchr1\t10\t20\tNA\nchr1\t20\t30\t4\n",
+    }
+    assert annotate(tmp_path, files, variants) == {
+        "kind=exon": [0, 0, 1],
+        "kind=Intron": [1, 1, 0],
+        "score": [2, 3, 4],
+    }
