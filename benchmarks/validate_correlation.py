@@ -10,7 +10,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from correlation_studies import design_study, paper_study, summary_study
+from correlation_studies import SPARSE, design_study, paper_study, summary_study
 from timing import RESULTS, WORK, markdown_table
 
 from sklearn_gwas import DataWarning, cli
@@ -55,9 +55,10 @@ def coverage(pairs, prefix=""):
 
 
 def width(pairs):
-    """The intervals' width over that of 1.96 true errors either side: 1 is just wide enough."""
+    """The intervals' width over 1.96 true errors either side of their middle: 1 is just enough."""
+    middles = (pairs["upper"] + pairs["lower"]) / 2
     halves = (pairs["upper"] - pairs["lower"]) / 2 / 1.96
-    return np.sqrt((halves**2).mean() / ((pairs["estimate"] - pairs["truth"]) ** 2).mean())
+    return np.sqrt((halves**2).mean() / ((middles - pairs["truth"]) ** 2).mean())
 
 
 def calibration(pairs):
@@ -105,6 +106,17 @@ def report_paper(pairs, note):
     ]
     write("plug_in", baseline, pairs, note)
     plot_errors(pairs[pairs["h2"] < 1])
+
+
+def report_sparse(pairs, _):
+    parts = [(f"{n:,}", part) for n, part in pairs.groupby("n")]
+    rows = [
+        {"n": n, "Error": measured(part, error), "Published": f"{error(part, 'published'):.3f}"}
+        | {"Ratio": measured(part, error_ratio, "{:.2f}")}
+        | calibration(part)
+        for n, part in [*parts, ("All", pairs)]
+    ]
+    write("sparse", rows, pairs, " with 50 splits")
 
 
 def plot_errors(pairs):
@@ -179,13 +191,16 @@ def report_mice():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("studies", nargs="*", default=["paper", "designs", "summary", "mice"])
+    parser.add_argument(
+        "studies", nargs="*", default=["paper", "sparse", "designs", "summary", "mice"]
+    )
     parser.add_argument("--replicates", type=int, default=20)
     parser.add_argument("--splits", type=int, default=8)
     parser.add_argument("--resume", action="store_true", help="keep replicates already simulated")
     options = parser.parse_args()
     studies = {
         "paper": (partial(paper_study, n_splits=options.splits), report_paper),
+        "sparse": (partial(paper_study, n_splits=50, scenarios=SPARSE), report_sparse),
         "designs": (partial(design_study, n_splits=options.splits), report_designs),
         "summary": (summary_study, report_summary),
     }

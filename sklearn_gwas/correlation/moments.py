@@ -25,8 +25,9 @@ class CorrectedMoments:
     """Genetic covariances of the standardised traits, free of noise and of what was missed.
 
     The residual sums give the size of each source of residuals, by the method of moments over all
-    parts. The estimate is then a weighted total of the four sums. ``values`` is (parts, k, k), and
-    ``variances`` holds what the covariates leave of each trait's variance.
+    parts. The estimate is then a weighted total of the four sums. ``values`` is (parts, k, k),
+    ``residual`` is the residuals' covariance, and ``variances`` holds what the covariates leave of
+    each trait's variance.
     """
 
     def __init__(self, cohort: Cohort, sums: SplitSums) -> None:
@@ -43,7 +44,7 @@ class CorrectedMoments:
         self.values = (self._weights * surprise).sum(axis=1)
 
         freedom = sums.expected[:, NOISE, RESIDUAL].mean(axis=0)
-        self._residual = sums.observed[:, RESIDUAL].mean(axis=0) * _inverse(freedom, 0.1)
+        self.residual = sums.observed[:, RESIDUAL].mean(axis=0) * _inverse(freedom, 0.1)
         self._errors, self._squares = np.zeros((2, *cohort.traits.shape))
         self.variances = np.zeros(len(cohort.traits))
         for trait, measured in enumerate(cohort.measured):
@@ -61,8 +62,8 @@ class CorrectedMoments:
         over finitely many splits. Influences count the part that is quadratic in the noise twice.
         The tracking probes measure that part, so that it can be counted once.
         """
-        sd = np.sqrt(np.maximum(self._residual[[a, b], [a, b]], 1e-12))
-        r = np.clip(self._residual[a, b] / sd.prod(), -1, 1)
+        sd = np.sqrt(np.maximum(self.residual[[a, b], [a, b]], 1e-12))
+        r = np.clip(self.residual[a, b] / sd.prod(), -1, 1)
         mixing = {b: sd[1] * np.array([r, np.sqrt(1 - r**2)]), a: sd[0] * np.array([1, 0])}
         errors, held_out = self._errors, self._sums.held_out
         real, null, splits = [], [], []

@@ -25,6 +25,7 @@ from sklearn_gwas.correlation.results import (
     correlations,
 )
 from sklearn_gwas.correlation.selection import Selection
+from sklearn_gwas.correlation.shrinkage import shrink_remainder
 from sklearn_gwas.correlation.splitting import KINSHIP_STREAM, SplitSums, Splitter
 
 
@@ -227,7 +228,11 @@ class SplitSmoothCorrelation(CorrelationMixin, TransformerMixin, BaseEstimator):
         corrected = average((moments.values[::2] + moments.values[1::2]) / 2, axis=0)
         published = self.method == "published"
         splits = sums.plain if published else moments.values
-        covariance = average(splits, axis=0) if published else corrected
+        covariance = (
+            average(splits, axis=0)
+            if published
+            else shrink_remainder(corrected, cohort, sums, moments)
+        )
 
         units = np.outer(cohort.scale, cohort.scale)
         self.covariance_, self.split_covariances_ = covariance * units, splits * units
@@ -251,8 +256,11 @@ class SplitSmoothCorrelation(CorrelationMixin, TransformerMixin, BaseEstimator):
 
         def estimate(a: int, b: int) -> Pair | str:
             if not published:
+                # The interval is that of the unshrunk estimate, so that no prior bears on coverage.
                 both = np.ix_([a, b], [a, b])
-                return inference.pair(covariance[both], moments.variance(a, b, split_factor))
+                pair = inference.pair(corrected[both], moments.variance(a, b, split_factor))
+                shrunk = correlations(covariance[both])[0, 1]
+                return pair._replace(correlation=np.clip(shrunk, pair.lower, pair.upper))
             values = self.split_correlations_[:, a, b]
             tail = (1 - self.confidence) / 2
             values = values[~np.isnan(values)]

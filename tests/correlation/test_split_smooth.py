@@ -264,3 +264,17 @@ def test_bad_input_is_named(study, arguments, message):
 def test_tables_in_different_orders_are_refused(study):
     with pytest.raises(InputError, match="different orders"):
         fit(pd.DataFrame(study.genotypes), pd.DataFrame(study.traits)[::-1])
+
+
+def test_shrinking_the_remainder_lowers_the_error_and_spares_equal_traits(simulate):
+    population = StructuredPopulation(3000, random_state=0)
+    settings = {"population": population, "correlation": 0, "heritability": 0.4}
+    study = simulate(500, "IIb", n_traits=10, **settings)
+    model = fit(study.genotypes, study.traits[:, [*range(10), 0]], aggregate="mean")
+    pairs = np.triu_indices(10, 1)
+    shrunk, unshrunk = (
+        np.sqrt(np.mean((covariance[pairs] - study.covariance[pairs]) ** 2))
+        for covariance in (model.covariance_, model.split_covariances_.mean(axis=0))
+    )
+    assert shrunk < 0.9 * unshrunk
+    assert model.covariance_[0, -1] == pytest.approx(model.covariance_[0, 0], rel=1e-3)
