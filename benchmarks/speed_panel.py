@@ -100,7 +100,7 @@ def usual_size(folder):
         yield row("Scan and blocks, 650,000 variants in 500 genomes", seconds)
         seconds = best_time(lambda: panels[0].save(folder / "genome"), 1)
     size = sum(file.stat().st_size for file in (folder / "genome").iterdir())
-    yield row(f"Save their LD ({size / 1e9:.2f} GB)", seconds)
+    yield row(f"Save their LD ({size / 1e9:.2f} GB)", seconds, target="under 0.9 GB")
     yield row("Open the saved panel", best_time(lambda: LDPanel.open(folder / "genome")))
     saved = LDPanel.open(folder / "genome")
     blocks = saved.blocks[saved.blocks["n_variants"].between(380, 420)]

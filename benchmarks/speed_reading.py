@@ -102,9 +102,10 @@ def measure():
             ),
             repeats=1,
         ),
+        target="1 s",
     )
 
-    rng = np.random.default_rng(0)
+    rng, sumstats = np.random.default_rng(0), sumstats.drop(columns=["beta", "se"])
     studies = [
         sumstats.assign(z=sumstats["z"] * 0.6 + rng.normal(0, 0.8, len(table))) for _ in range(10)
     ]

@@ -53,7 +53,8 @@ def test_the_commands_notice_a_pool(pool, tmp_path, capsys):
 
     assert "pools 3 populations" in run("panel", bed, "-o", tmp_path / "panel", "--ld-only")[1]
     check = "check", tmp_path / "study.csv", "--ld", bed
-    assert "--population EUR" in run(*check)[1]
+    status, message = run(*check)
+    assert status == 1 and "--population EUR" in message
     assert run(*check, "--population", "EUR") == (0, "")
     assert run(*check, "--population", "all")[0] == 0
 
