@@ -199,11 +199,15 @@ def annotation_study(seed):
 
 def annotation_tables(results):
     scores = pd.DataFrame([scores for scores, _ in results])
+    bases = "SuSiE, as published", "SparsePro"
     rows = [
-        [name, mean_and_error(values), mean_and_error(values - scores["SuSiE, as published"])]
+        [name, mean_and_error(values), *(mean_and_error(values - scores[base]) for base in bases)]
         for name, values in scores.items()
     ]
-    text = markdown_table(["Method", "AUPRC", "Above SuSiE as published"], rows) + "\n"
+    text = (
+        markdown_table(["Method", "AUPRC", "Above SuSiE as published", "Above SparsePro"], rows)
+        + "\n"
+    )
     rows = []
     for name, runs in pd.concat([table for _, table in results]).groupby("annotation", sort=False):
         joint = runs["joint_log_enrichment"].dropna()
@@ -246,6 +250,6 @@ def main(replicates, studies):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replicates", type=int, default=20)
+    parser.add_argument("--replicates", type=int, default=16)
     parser.add_argument("--studies", nargs="*", default=["chromosome", "loci", "annotations"])
     main(**vars(parser.parse_args()))

@@ -138,7 +138,8 @@ class _Analysis:
 
     def aligned(self, sumstats: list[Path], ld: list[Path], reference: Reference) -> Outcome:
         """A z file and its matrix, which need no matching."""
-        from sklearn_gwas.finemap.locus_files import aligned_locus
+        from sklearn_gwas.finemap.locus_files import aligned_locus, read_bare_z
+        from sklearn_gwas.io.sumstats.sample_size import given_size
 
         if len(sumstats) > 1 or len(ld) > 1:
             raise InputError("--aligned takes one z file and one matrix.")
@@ -152,8 +153,10 @@ class _Analysis:
                 "Give the number of genomes behind the LD (--n-samples), or say that they are the "
                 "study's own people (--in-sample). The coverage of the sets depends on it."
             )
+        reading = self.reading
+        bare = read_bare_z(sumstats[0], given_size(reading.n, reading.n_cases, reading.n_controls))
         data = aligned_locus(
-            self.reading.read(sumstats[0]),
+            reading.read(sumstats[0]) if bare is None else bare,
             ld[0],
             n_reference=math.inf if self.matching.as_published else size,
             annotations=self.annotations,

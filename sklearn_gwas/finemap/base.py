@@ -52,7 +52,7 @@ class WindowEffects:
     elbo: Floats
 
 
-class FineMapper(TransformerMixin, SummaryEstimator, ABC, auto_wrap_output_keys=None):
+class FineMapper(TransformerMixin, SummaryEstimator, ABC, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """A sum of single effects, fitted in windows."""
 
     coverage: float

@@ -21,7 +21,7 @@ def _pack(dosages: Floats, means: Floats, calls: Indices, scales: Floats) -> Non
         for i in range(len(row)):
             call = row[i] if row[i] == row[i] else mean
             target[i] = np.int32(call * _PER_ALLELE + np.float32(0.5))
-        total = squares = 0
+        total, squares = np.int64(0), np.int64(0)
         for i in range(len(row)):
             total += np.int32(target[i])
             squares += np.int32(target[i]) * np.int32(target[i])

@@ -212,7 +212,7 @@ class _Sweeps:
         if np.shape(means) != self.effects.shape:
             raise InputError("start needs a row for each effect and a column for each variant.")
         self.effects[:] = means
-        for k in np.flatnonzero(self.effects.any(axis=1)):
+        for k in np.flatnonzero(self.effects.any(axis=1)).tolist():
             if self.estimates_variances:
                 self.shrinkage[k] = 0.5  # any value but 0 marks the effect as active
             self._apply(k)

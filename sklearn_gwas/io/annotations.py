@@ -85,8 +85,8 @@ def read_annotations(paths: FilePath | Iterable[FilePath]) -> AnnotationFiles:
     callable
         Takes a table with ``variant_id``, ``chrom`` and ``pos``, and returns its annotations.
     """
-    listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    listed = [file for path in listed for file in _expand(Path(path).expanduser())]
+    given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    listed = [file for path in given for file in _expand(Path(path).expanduser())]
     if not listed:
         raise InputError("Name at least one annotation file.")
     for path in listed:

@@ -24,8 +24,8 @@ def split_table(path: FilePath, column: str, folder: Path) -> dict[str, Path]:
     layout = find_layout(path, look_for=HEADER_NAMES | {column})
     keys = [header_key(name) for name in layout.names]
     if header_key(column) not in keys:
-        names = ", ".join(map(str, layout.names[:20]))
-        raise InputError(f"{path} has no column {column}; it has {names}.")
+        found = ", ".join(map(str, layout.names[:20]))
+        raise InputError(f"{path} has no column {column}; it has {found}.")
     by = keys.index(header_key(column))
     names = [str(name) for j, name in enumerate(layout.names) if j != by]
     files: dict[str, Path] = {}

@@ -113,12 +113,12 @@ def test_splitting_joins_the_rows_of_a_value_across_batches(tmp_path, monkeypatc
     assert pd.read_csv(parts["b"], sep="\t")["SNP"].tolist() == whole["SNP"][1::3].tolist()
 
 
-@pytest.mark.parametrize("columns", [["variant_id", "z"], ["variant_id", "chrom", "pos", "z"]])
-def test_a_z_file_and_its_matrix_are_one_locus(run, table, population, tmp_path, columns):
+@pytest.mark.parametrize(("places", "header"), [([], False), ([], True), (["chrom", "pos"], True)])
+def test_a_z_file_and_its_matrix_are_one_locus(run, table, population, tmp_path, places, header):
     order = np.random.default_rng(0).permutation(200)
     locus = trait(population, [100]).iloc[order]
     ld = population.panel().ld(np.arange(200))[np.ix_(order, order)]
-    locus[columns].to_csv(tmp_path / "locus.z", sep=" ", index=False)
+    locus[["variant_id", *places, "z"]].to_csv(tmp_path / "locus.z", index=False, header=header)
     np.savetxt(tmp_path / "locus.ld", ld, "%.6f")
     paths = {"sumstats": tmp_path / "locus.z", "ld": tmp_path / "locus.ld"}
     assert run("--aligned", "--n", N, "--as-published", **paths) == 0
