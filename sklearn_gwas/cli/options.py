@@ -92,6 +92,8 @@ class Reference:
         A table of covariates to project out of the genotypes.
     min_maf
         Leave out variants that are rarer in the panel.
+    max_missing
+        Leave out variants that lack a larger share of their calls.
     in_sample
         The LD is that of the study's own people.
     n_samples
@@ -108,6 +110,7 @@ class Reference:
     samples: Path | None = None
     covariates: Path | None = None
     min_maf: float = 0
+    max_missing: float = 0.2
     in_sample: bool = False
     n_samples: int | None = None
     variants: Path | None = None

@@ -104,10 +104,12 @@ def _fit_paths(
                         block[wanted, a] = ld[j, k] if same_copy else shared[j, k]
                     filled[wanted] = True
                 converged &= wanted == -1
+                if wanted != -1:  # the rest of the path would only repeat the failure
+                    step = n_steps
                 for a in range(size):
                     beta[strong[a]] = b[a]
                 _residual(z, strong, b, ld, shared, residual)
-                if _largest_outside(residual, inverse_penalty) > lam:  # the KKT check
+                if wanted == -1 and _largest_outside(residual, inverse_penalty) > lam:  # KKT check
                     break
                 step += 1
     return converged

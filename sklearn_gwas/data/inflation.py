@@ -13,6 +13,7 @@ from sklearn_gwas.core.arrays import Floats, Indices
 
 _SMALLEST_FREE_VARIANCE = 0.05
 _MOST_EFFECTS = 200
+_UNSHAPED_ERROR = 0.25
 
 
 @dataclass(frozen=True)
@@ -56,20 +57,28 @@ def strong_effects(
         Gives factors from 0 to 1 that shrink column ``j``, and its noise with it.
     """
     per_genome = 0.0 if n_reference is None else 1 / n_reference
-    free = np.where(np.isnan(z), 0.0, 1.0)
+    absent = np.isnan(z)
+    free = np.where(absent, 0.0, 1.0)
     residual = np.nan_to_num(z).astype(float)
     chosen: list[int] = []
     columns, basis, variance = np.empty((0, len(z))), np.empty((0, len(z))), 0.0
     noise = np.ones(len(z))
+    # Shrunk columns leave errors that do not follow the LD, and would be chased among proxies.
+    unshaped = 0.0 if trust is None else _UNSHAPED_ERROR
+    largest_gain = 4 * np.max(residual**2, initial=0) + 20**2  # more is a sign of divergence
     while len(z) and len(chosen) < _MOST_EFFECTS:
         gain = residual**2 / np.where(free > _SMALLEST_FREE_VARIANCE, free, np.inf)
-        j = int((gain / noise).argmax())
-        if gain[j] <= threshold**2 * noise[j]:
+        evidence = gain / (noise + unshaped * (noise - 1) / free.clip(_SMALLEST_FREE_VARIANCE))
+        j = int(evidence.argmax())
+        if evidence[j] <= threshold**2 or gain[j] > largest_gain:
             break
         ld = column(j)
         share = 1.0 if trust is None else trust(j, ld)
-        columns = np.vstack([columns, share * ld])
-        direction = (columns[-1] - basis[:, j] @ basis) / np.sqrt(free[j])
+        known = basis[:, j] @ basis
+        # No valid LD exceeds this bound, and without it LD that contradicts itself diverges.
+        bound = np.where(absent, np.inf, np.sqrt(free.clip(0)))
+        direction = ((share * ld - known) / np.sqrt(free[j])).clip(-bound, bound)
+        columns = np.vstack([columns, known + direction * np.sqrt(free[j])])
         residual -= direction * (residual[j] / np.sqrt(free[j]))
         free -= direction**2
         basis = np.vstack([basis, direction])

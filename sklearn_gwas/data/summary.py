@@ -28,7 +28,7 @@ from sklearn_gwas.data.cohorts import block_noise, noise_weights, pick_cohorts
 from sklearn_gwas.data.locus import Locus
 from sklearn_gwas.data.matching import Match, match_variants
 from sklearn_gwas.data.panel import LDPanel
-from sklearn_gwas.data.populations import population_notes
+from sklearn_gwas.data.populations import check_population, population_notes
 from sklearn_gwas.data.regions import in_regions
 from sklearn_gwas.data.report import make_report
 from sklearn_gwas.data.scan import marginal_scan
@@ -107,7 +107,8 @@ class SummaryData:
             sumstats, panel.variants, n_reference=genomes, chain=chain, **filters
         )
         kept = match.variants
-        notes = population_notes(panel, kept["panel_index"].to_numpy(), kept.get("eaf"))
+        judge = population_notes if size == math.inf else check_population
+        notes = judge(panel, kept["panel_index"].to_numpy(), kept.get("eaf"))
         self._check(match, panel, size, annotations, n_folds, exclude, n_jobs, notes)
 
     @classmethod
