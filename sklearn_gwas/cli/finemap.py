@@ -143,7 +143,11 @@ class _Analysis:
 
         if len(sumstats) > 1 or len(ld) > 1:
             raise InputError("--aligned takes one z file and one matrix.")
-        idle = vars(reference) | vars(self.matching)
+        given, defaults = (
+            vars(reference) | vars(self.matching),
+            vars(Reference()) | vars(Matching()),
+        )
+        idle = {name: value != defaults[name] for name, value in given.items()}
         for name in ("n_samples", "in_sample", "alleles_as_listed", "exclude", "as_published"):
             del idle[name]
         _refuse_together("--aligned", True, **idle)

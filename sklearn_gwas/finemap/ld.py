@@ -104,20 +104,33 @@ class PartLD(LDOperator):
         return self._whole.among(self._kept[rows])
 
 
+@kernel
+def _sum_knockoff_rows(
+    ld: Floats, d: Floats, n_copies: int, rows: Indices, weights: Floats
+) -> Floats:
+    p = len(ld)
+    total, summed, shared = np.zeros(n_copies * p), np.zeros(p), np.zeros(p)
+    for i in range(len(rows)):
+        copy, j = divmod(rows[i], p)
+        summed[j] += weights[i]
+        for k in range(p):
+            total[copy * p + k] += weights[i] * d[j, k]
+    for j in range(p):
+        if summed[j]:
+            for k in range(p):
+                shared[k] += summed[j] * (ld[j, k] - d[j, k])
+    for copy in range(n_copies):
+        for k in range(p):
+            total[copy * p + k] += shared[k]
+    return total
+
+
 class KnockoffLD(LDOperator):
     """``I ⊗ D + 11ᵀ ⊗ (Σ − D)``: ``n_copies`` copies of the variants, one after the other."""
 
     def __init__(self, ld: Floats, d: Floats, n_copies: int) -> None:
-        self._shared, self._own, self._n_copies = DenseLD(ld - d), DenseLD(d), n_copies
-        self.size = n_copies * len(ld)
+        self._ld, self._d = (_read_only(np.ascontiguousarray(each)) for each in (ld, d))
+        self._n_copies, self.size = n_copies, n_copies * len(ld)
 
     def combine(self, rows: Indices, weights: Floats) -> Floats:
-        copies, variants = np.divmod(rows, self._own.size)
-        summed = np.bincount(variants, weights)
-        present = np.flatnonzero(summed)
-        total = np.tile(self._shared.combine(present, summed[present]), (self._n_copies, 1))
-        edges = np.searchsorted(copies, np.arange(self._n_copies + 1))
-        for copy in np.flatnonzero(np.diff(edges)):
-            span = slice(edges[copy], edges[copy + 1])
-            total[copy] += self._own.combine(variants[span], weights[span])
-        return total.ravel()
+        return _sum_knockoff_rows(self._ld, self._d, self._n_copies, rows, weights)
