@@ -129,6 +129,8 @@ def read_variant_genes(paths: FilePath | Iterable[FilePath]) -> pd.DataFrame:
         links = pd.DataFrame(_find_columns(table, _LINK_HEADER, ("variant_id", "gene"), path))
         score = pd.to_numeric(links.get("score", 1.0), errors="coerce")
         links = links.assign(score=score).dropna(subset=["variant_id", "gene"])
+        if links.empty:
+            raise InputError(f"{path} has no row with both a variant and a gene.")
         wrong = links[~links["score"].between(0, np.inf, inclusive="left")]
         if len(wrong):
             raise InputError(

@@ -113,6 +113,8 @@ def test_sets_are_linked_to_genes(tmp_path):
     assert linked["score"].tolist() == pytest.approx([0.72, 0.28])
     assert link_sets(sets.drop(columns="pip"), links)["gene"].tolist() == ["A", "B"]
     assert list(link_sets(sets[:0], links)) == list(linked)
+    with pytest.raises(InputError, match="both a variant and a gene"):
+        read_variant_genes(write(tmp_path, "SNP,GENE,cS2G\n,A,1\n"))
     with pytest.raises(InputError, match="needs a score"):
         read_variant_genes(write(tmp_path, text.replace("0.8", "high")))
 
