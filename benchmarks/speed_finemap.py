@@ -124,7 +124,7 @@ def measure(sizes=(1_000, 4_000, 10_000), panels=(500, 2_500)):
         yield row("sklearn-gwas finemap, height on chromosome 22", *run_command(*command))
     for n_genomes in panels:
         files = dense_chromosome(n_genomes)
-        for model in ("SparsePro", "SuSiE"):
+        for model in ("SparsePro", "SuSiE")[: 1 + (n_genomes == max(panels))]:
             seconds, peak = run_command(sys.executable, "-c", CHROMOSOME, *files, model, cores=2)
             work = f"{model} from files, 270,000 variants, {n_genomes:,} genomes, two cores"
             yield row(work, seconds, peak, target="60 s, 4 GB")

@@ -18,8 +18,9 @@ class SuSiEImportance(BaseImportance):
     ----------
     n_effects : int, default=10
         The most effects in a block.
-    statistic : {"effect", "pip"}, default="effect"
-        The importance: the absolute posterior mean effect, or the inclusion probability.
+    statistic : {"pip", "effect"}, default="pip"
+        The importance: the inclusion probability, or the absolute posterior mean effect, which
+        selects more of a strong signal's proxies.
     tol : float, default=0.05
         Stop when a sweep raises the ELBO by less. An early stop can cost power, but not validity.
     max_iter : int, default=30
@@ -36,7 +37,7 @@ class SuSiEImportance(BaseImportance):
         self,
         n_effects: int = 10,
         *,
-        statistic: str = "effect",
+        statistic: str = "pip",
         tol: float = 0.05,
         max_iter: int = 30,
         n_jobs: int | None = None,
@@ -60,6 +61,6 @@ class SuSiEImportance(BaseImportance):
 
     def _check_parameters(self) -> None:
         check_count(self.n_effects, "n_effects", high=MOST_EFFECTS)
-        check_choice(self.statistic, "statistic", ["effect", "pip"])
+        check_choice(self.statistic, "statistic", ["pip", "effect"])
         check_number(self.tol, "tol")
         check_count(self.max_iter, "max_iter")
