@@ -1,20 +1,46 @@
 """The base class of importance models, which keeps any of them valid."""
 
 import copy
+import warnings
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from sklearn_gwas.core.arrays import Floats, Indices
-from sklearn_gwas.core.errors import InputError
+from sklearn_gwas.core.errors import DataWarning, InputError
 from sklearn_gwas.core.runner import random_stream
 from sklearn_gwas.importance.step import BlockResult, ImportanceStep, collect
 from sklearn_gwas.knockoffs.importances import Entries
 from sklearn_gwas.knockoffs.knockoff_data import MODEL_STREAM, KnockoffData, KnockoffTask
+
+Result = TypeVar("Result")
+_MOST_ROWS = 15_000  # 1.8 GB
+
+
+def across_copies(within: Floats, between: Floats, n_copies: int) -> Floats:
+    """The matrix with ``within`` in each copy's own block, and ``between`` in all others."""
+    p = len(within)
+    if n_copies * p > _MOST_ROWS:
+        raise InputError(
+            f"{n_copies} copies of {p:,} variants need a matrix of {n_copies * p:,} rows; the "
+            f"limit is {_MOST_ROWS:,}. Use fewer knockoffs or smaller blocks, or subclass "
+            "BaseImportance and work with covariance_times."
+        )
+    full = np.tile(between, (n_copies, n_copies))
+    for start in range(0, len(full), p):
+        full[start : start + p, start : start + p] = within
+    return full
+
+
+def _covariance(ld: Floats, d: Floats, n_copies: int) -> Floats:
+    full = across_copies(ld, ld - d, n_copies)
+    full.flags.writeable = False
+    return full
 
 
 @dataclass(frozen=True)
@@ -44,14 +70,20 @@ class KnockoffBlock:
     annotations: pd.DataFrame | None
     n: float
     rng: np.random.Generator
+    _shared: dict[Any, Any] = field(default_factory=dict, repr=False)
+
+    def once(self, prepare: Callable[[Floats, Floats, int], Result]) -> Result:
+        """``prepare(ld, d, M + 1)``, computed once for all the draws of this block.
+
+        Give the same function or method each time, not a new lambda.
+        """
+        if prepare not in self._shared:
+            self._shared[prepare] = prepare(self.ld, self.d, len(self.z))
+        return self._shared[prepare]
 
     def covariance(self) -> Floats:
-        """The full covariance of ``z.ravel()``, with (M + 1)·p rows."""
-        n_copies, p = self.z.shape
-        full = np.tile(self.ld - self.d, (n_copies, n_copies))
-        for start in range(0, len(full), p):
-            full[start : start + p, start : start + p] = self.ld
-        return full
+        """The full covariance of ``z.ravel()``, with (M + 1)·p rows. It is read-only."""
+        return self.once(_covariance)
 
     def covariance_times(self, effects: Floats) -> Floats:
         """The covariance times ``effects`` of shape (M + 1, p), without forming it."""
@@ -88,6 +120,10 @@ class BaseImportance(ImportanceStep, ABC):
             lambda rows: None if annotations is None else annotations.iloc[rows],
         )
         self.importances_ = collect(knockoffs, results)
+        if not len(self.importances_.entries.draw):
+            message = f"{self!r} gave all copies equal importance, so nothing can be selected."
+            hint = f"A lasso's alpha should be near 3/√n = {3 / np.sqrt(knockoffs.data.n):.2g}."
+            warnings.warn(f"{message} {hint}", DataWarning, stacklevel=2)
         return self
 
     def _check_parameters(self) -> None:
@@ -110,6 +146,7 @@ def _fit_block(
     drawn = drawn[..., factors.rank[working.places]]
     drawn[:, 0] -= leaks.sum(axis=0)
     values = np.empty(drawn.shape)
+    shared: dict[Any, Any] = {}
     for draw, z in enumerate(drawn):
         shuffle, rng = random_stream(task.seed, index, MODEL_STREAM, draw).spawn(2)
         label = shuffle.random((len(z), groups.max() + 1)).argsort(axis=0)[:, groups]
@@ -117,7 +154,7 @@ def _fit_block(
         np.put_along_axis(hidden, label, z, axis=0)
         np.add.at(hidden, label[0, strong], leaks)
         table = None if annotations is None else annotations.reset_index(drop=True)
-        found = _ask(model, KnockoffBlock(hidden, ld, d, groups, table, n, rng), index)
+        found = _ask(model, KnockoffBlock(hidden, ld, d, groups, table, n, rng, shared), index)
         values[draw] = np.take_along_axis(found, label, axis=0)
     draw, variant = np.nonzero(np.ptp(values, axis=1))
     entries = Entries(
