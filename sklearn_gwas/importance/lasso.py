@@ -20,6 +20,7 @@ from sklearn_gwas.data.working import WorkingBlock
 from sklearn_gwas.importance.step import BlockResult, ImportanceStep, collect
 from sklearn_gwas.knockoffs.importances import Entries, Importances
 from sklearn_gwas.knockoffs.knockoff_data import KnockoffData, KnockoffTask
+from sklearn_gwas.knockoffs.relabelling import Relabelling
 
 _SHARE_OF_MAXIMUM = 0.6
 
@@ -161,12 +162,22 @@ class SummaryLassoBASIL(ImportanceStep):
 
 
 def _solve(
-    z: Floats, gram: Gram, lam: float, ridge: float, penalty: Floats, seen: Any, rows: Any
+    z: Floats,
+    gram: Gram,
+    lam: float,
+    ridge: float,
+    penalty: Floats,
+    seen: Any,
+    rows: Any,
+    labels: Relabelling | None = None,
 ) -> tuple[Entries, bool]:
     """Fit the variants at ``seen``. Copies with no effect are ordered by how near they came."""
     everywhere = np.full(z.shape[-1], np.inf)
     everywhere[seen] = penalty
-    beta, residual, converged = basil(z, gram, lam, ridge, everywhere)
+    hidden = z if labels is None else labels.hide(z)
+    beta, residual, converged = basil(hidden, gram, lam, ridge, everywhere)
+    if labels is not None:
+        beta, residual = labels.reveal(beta), labels.reveal(residual)
     draw, variant = np.nonzero(beta.any(axis=1)[:, seen])
     at = draw, slice(None), seen[variant]
     return Entries(draw, rows[variant], beta[at], np.abs(residual[at])), converged
@@ -185,7 +196,8 @@ def _fit_knockoffs(
 ) -> tuple[Any, bool]:
     (factors, z), block = task.sample(), task.working
     gram, seen = Gram.factored(factors.upper, factors.kept), factors.rank[block.places]
-    entries, converged = _solve(z, gram, lam, ridge, penalty, seen, block.rows)
+    labels = Relabelling.of(task, factors, every_group=False) if block.effects.any() else None
+    entries, converged = _solve(z, gram, lam, ridge, penalty, seen, block.rows, labels)
     return BlockResult(block.source.index, factors.groups, entries), converged
 
 

@@ -81,6 +81,12 @@ class Factors:
         """These rows of Σ, in the block's own order."""
         return (self.upper[:, self.rank[places]].T @ self.upper)[:, self.rank]
 
+    def d_rows(self, places: Indices) -> Floats:
+        """These rows of D, in the factors' order."""
+        rows = self.upper.T[self.rank[places]]
+        rows[:, : len(self.apart)] -= rows[:, : len(self.apart)] @ self.kept
+        return rows @ self.upper
+
     def matrices(self, places: Indices) -> tuple[Floats, Floats]:
         """Σ and D among these variants."""
         columns = self.upper[:, self.rank[places]].astype(float)

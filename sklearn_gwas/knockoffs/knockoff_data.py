@@ -19,7 +19,7 @@ from sklearn_gwas.knockoffs.factors import Factors
 
 Result = TypeVar("Result")
 # What each of a block's random streams is for.
-KNOCKOFF_STREAM, COHORT_STREAM, MODEL_STREAM = range(3)
+KNOCKOFF_STREAM, COHORT_STREAM, MODEL_STREAM, LABEL_STREAM = range(4)
 
 
 @dataclass(frozen=True)
