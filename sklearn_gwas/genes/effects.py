@@ -8,11 +8,12 @@ from scipy import sparse
 from sklearn_gwas.core.arrays import Floats, Indices, Mask
 from sklearn_gwas.data.inflation import strong_effects
 from sklearn_gwas.finemap.engine import fit_single_effects
-from sklearn_gwas.genes.background import Background, fit_background
+from sklearn_gwas.genes.background import Background, estimate_tau
 from sklearn_gwas.genes.region import Region, Term
 
 _SMALLEST_INCLUSION = 2e-4
 _ROUNDS = 5
+_MOST_GROWTH = 2.0
 _WEAKEST_EVIDENCE = 1.0  # log Bayes factor; weaker effects are left to the background
 
 
@@ -67,12 +68,26 @@ def fit_flank_effects(region: Region, n_effects: int, gene_prior: float) -> Flan
     inclusion = inclusion * (inclusion > _SMALLEST_INCLUSION)
     means = inclusion * sizes
     squares = (inclusion * (sizes**2 + scale**2 * fit.shrinkage[found])).sum(axis=0)
-    # The gene's own effects go too before τ is estimated, or they would pass for a background.
-    rows = np.flatnonzero(squares)
-    rest = region.without_effects(rows, means.sum(axis=0)[rows]) if len(rows) else region
-    background = fit_background(rest)
-    rows = rows[outside[rows]]
+    rows = np.flatnonzero(squares * outside)
+    background = _background(region, means.sum(axis=0))
     kept = sparse.csr_array(means[:, rows])
     return FlankEffects(
         region.keys[rows], kept, squares[rows], inclusion[:, rows].sum(), background
     )
+
+
+def _background(region: Region, effects: Floats) -> Background:
+    """The background that the effects leave.
+
+    Left in, the gene's own effects would pass for a background and hide themselves. Taken out, they
+    may be the background's highest peak, and τ is then too small. So they count, up to a limit.
+    """
+
+    def tau_without(removed: Floats) -> float:
+        rows = np.flatnonzero(removed)
+        return estimate_tau(region.without_effects(rows, removed[rows]) if len(rows) else region)
+
+    tau = tau_without(effects)
+    if tau and effects[region.gene].any():
+        tau = min(tau_without(effects * region.outside), _MOST_GROWTH * tau)
+    return Background(tau, region.n)
