@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sklearn_gwas.core.errors import InputError
-from sklearn_gwas.io.atomic import atomic_folder
+from sklearn_gwas.io.atomic import atomic_file, atomic_folder
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from sklearn_gwas.data.summary import SummaryData
 
-RECORD = "run.json"
+RECORD, REPORT = "run.json", "report.html"
 _PACKAGES = ["sklearn-gwas", "numpy", "scipy", "pandas", "numba", "scikit-learn"]
 
 
@@ -68,23 +68,34 @@ class Run:
         return {"command": self.command, "versions": versions, "parameters": parameters}
 
     def write(self, outcome: Outcome, folder: Path | None, **more: Any) -> str:
-        """Write the tables and the record, all or nothing, and return what to tell the user."""
+        """Write the tables, report and record, all or nothing, and return what to tell the user."""
         from sklearn_gwas.io.writing import write_table
 
         if folder is None:
             return outcome.text()
         tables = outcome.tables | _study_tables(outcome.studies)
         taken = {path.resolve() for path in self.inputs()}
-        for name in tables:
+        for name in [*tables, REPORT, RECORD]:
             if (folder / name).resolve() in taken:
                 raise InputError(f"The input {folder / name} would be overwritten. Change -o.")
         record = self.record() | more
         with atomic_folder(folder) as draft:
             for name, table in tables.items():
                 write_table(table, draft / name)
+            self.write_report(outcome, draft)
             record["files"] = {file.name: file.stat().st_size for file in sorted(draft.iterdir())}
             (draft / RECORD).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
-        return f"{outcome.text()}\nWrote {folder / next(iter(tables))} and the files beside it."
+        written = f"{folder / next(iter(tables))}, {folder / REPORT} and the files beside them"
+        return f"{outcome.text()}\nWrote {written}."
+
+    def write_report(self, outcome: Outcome, folder: Path) -> None:
+        """Write only the report."""
+        from sklearn_gwas.plot.report import report_page
+
+        page = report_page(self.record(), **vars(outcome))
+        with atomic_file(folder / REPORT) as draft:
+            # A file's name may hold bytes that are not UTF-8.
+            draft.write_text(page, encoding="utf-8", errors="replace")
 
     def finish(self, outcome: Outcome) -> None:
         """Write the outcome to the command's folder, and print it."""
