@@ -1,7 +1,8 @@
 """The lasso on summary statistics: CIT-Lasso's importance model, and a polygenic score."""
 
 import warnings
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,18 +12,21 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_gwas.core.arrays import Floats
 from sklearn_gwas.core.checks import check_choice, check_number
-from sklearn_gwas.core.errors import InputError
+from sklearn_gwas.core.errors import DataWarning, InputError
 from sklearn_gwas.core.lasso import Gram, basil
 from sklearn_gwas.core.runner import run_blocks
 from sklearn_gwas.data.scoring import align, explained_variance
 from sklearn_gwas.data.summary import SummaryData
-from sklearn_gwas.data.working import WorkingBlock
+from sklearn_gwas.data.working import WorkingBlock, finite_size
 from sklearn_gwas.importance.step import BlockResult, ImportanceStep, collect
 from sklearn_gwas.knockoffs.importances import Entries, Importances
 from sklearn_gwas.knockoffs.knockoff_data import KnockoffData, KnockoffTask
 from sklearn_gwas.knockoffs.relabelling import Relabelling
 
 _SHARE_OF_MAXIMUM = 0.6
+# Bounds on alpha·√n. Under the first, over √genomes, the lasso fits the errors of the panel's LD,
+# which all pseudo-cohorts share. Under the second it spends minutes on the knockoffs' noise.
+_PANEL_BOUND, _KNOCKOFF_BOUND = 15.0, 1.0
 
 
 def expected_maximum(count: int) -> float:
@@ -42,6 +46,7 @@ class SummaryLassoBASIL(ImportanceStep):
     ----------
     alpha : "auto" or float
         The penalty λ. "auto" is 0.6·E‖N(0, I)‖∞/√n over all variants and copies, about 3/√n.
+        With a panel of G genomes, a number is raised to 15/√(G·n), and with knockoffs to 1/√n.
     ridge : float
         Added to the diagonal of A.
     n_jobs : int, optional
@@ -55,6 +60,7 @@ class SummaryLassoBASIL(ImportanceStep):
     coef_ : array of shape (n_draws, M + 1, p), or (p,) without knockoffs
         Standardised effects.
     alpha_ : float
+        The penalty that was used.
     importances_ : Importances
     """
 
@@ -81,68 +87,70 @@ class SummaryLassoBASIL(ImportanceStep):
 
     def fit(self, X: KnockoffData | SummaryData, y: None = None) -> Self:
         """Fit every block and draw."""
-        knockoffs = None if isinstance(X, SummaryData) else self._knockoffs(X)
-        data: Any = X if knockoffs is None else knockoffs.data
+        data = X if isinstance(X, SummaryData) else self._knockoffs(X).data
         self.check_parameters()
-        ridge, root_n = float(self.ridge), np.sqrt(data.n)
-        alpha = self._alpha(data, 1 if knockoffs is None else knockoffs.n_knockoffs + 1)
-        penalty = self._penalty(data)
-        if knockoffs is None:
-            tasks = ((block, penalty[block.rows]) for block in data.working_blocks())
-            work = partial(_fit_plain, alpha * root_n, ridge)
-            fits = list(run_blocks(work, tasks, n_jobs=self.n_jobs, description="Lasso"))
-            entries = Entries.join([entries for entries, _ in fits])
-            fitted = Importances(entries, np.arange(data.shape[1]), 1, 0, data, data)
-        else:
-            solve = partial(_fit_knockoffs, alpha * root_n, ridge)
-            fits = list(knockoffs.map(solve, "Knockoffs and lasso", self.n_jobs, penalty.take))
-            fitted = collect(knockoffs, (result for result, _ in fits))
-        if unconverged := sum(not converged for _, converged in fits):
-            message = f"The lasso did not converge in {unconverged} blocks. Raise ridge or alpha."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        signed = fitted.entries.values
-        scale = np.sqrt(data.phi[fitted.entries.variant, None])
-        self._coef = fitted.entries._replace(values=signed * scale / root_n, ties=None)
-        signed[:] = np.abs(signed) / root_n
-        self.alpha_, self.importances_ = alpha, fitted
+        alpha = self._alpha(data, 1 if isinstance(X, SummaryData) else X.n_knockoffs + 1)
+        problem = _Problem(X, alpha, float(self.ridge), self._penalty(data), self.n_jobs)
+        # A search fits some of the cohorts only to score one draw, so the others wait to be needed.
+        if X is data or len(data) == data.n_folds:
+            _ = problem.solution
+        self._problem, self.alpha_ = problem, alpha
         return self
+
+    @property
+    def importances_(self) -> Importances:  # type: ignore[override]
+        """The absolute effects, on the scale where z has unit noise."""
+        check_is_fitted(self, "alpha_")
+        return self._problem.solution[0]
 
     @property
     def coef_(self) -> Floats:
         """Standardised effects."""
-        check_is_fitted(self, "importances_")
         fitted = self.importances_
-        coef = self._coef.dense(fitted.n_draws, len(fitted.groups))
+        coef = self._problem.solution[1].dense(fitted.n_draws, len(fitted.groups))
         return coef if fitted.n_knockoffs else coef[0, 0]
 
     def score(self, X: KnockoffData | SummaryData, y: None = None) -> float:
         """The share of the trait's variance in ``X`` that the effects explain: 2βᵀz/√n − βᵀAβ.
 
-        With knockoffs it counts all copies alike, and is the mean over the draws.
+        With knockoffs it is that of the first draw, and counts all copies alike.
         """
-        check_is_fitted(self, "importances_")
-        fitted = self.importances_
-        if not fitted.n_knockoffs:
+        check_is_fitted(self, "alpha_")
+        source = self._problem.X
+        if isinstance(source, SummaryData):
             data = X if isinstance(X, SummaryData) else self._knockoffs(X).data
-            return explained_variance(self.coef_, fitted.study, data, self.n_jobs)
-        X = self._knockoffs(X)
-        if (X.n_draws, X.n_knockoffs) != (fitted.n_draws, fitted.n_knockoffs):
-            raise InputError("score needs as many draws and knockoffs as fit had.")
-        rows, signs = (array[self._coef.variant] for array in align(fitted.study, X.data))
-        values = self._coef.values * (signs * np.sqrt(X.data.n))[:, None]
+            return explained_variance(self.coef_, source, data, self.n_jobs)
+        X = replace(self._knockoffs(X), n_draws=1)
+        if X.n_knockoffs != source.n_knockoffs:
+            raise InputError("score needs as many knockoffs as fit had.")
+        if len(X) == X.data.n_folds and not np.array_equal(X.data.z, source.data.z):
+            X = replace(X, seed=source.seed + 1)  # another study's copies need noise of their own
+        coef = self._problem.first_draw.solution[1]
+        rows, signs = (array[coef.variant] for array in align(source.data, X.data))
+        values = coef.values * (signs * np.sqrt(X.data.n))[:, None]
         kept = np.flatnonzero((rows >= 0) & X.data.usable[rows])
-        coef = Entries(self._coef.draw, rows, values).take(kept[np.argsort(rows[kept])])
+        coef = Entries(coef.draw, rows, values).take(kept[np.argsort(rows[kept])])
 
         def within(rows: Any) -> Entries:
             return coef.take(slice(*np.searchsorted(coef.variant, [rows[0], rows[-1] + 1])))
 
-        return float(sum(X.map(_explained, "Scoring", self.n_jobs, within)) / X.data.n / X.n_draws)
+        return float(sum(X.map(_explained, "Scoring", self.n_jobs, within)) / X.data.n)
 
     def _alpha(self, data: SummaryData, n_copies: int) -> float:
-        if not isinstance(self.alpha, str):
+        root_n = np.sqrt(data.n)
+        if isinstance(self.alpha, str):
+            largest = expected_maximum(n_copies * int(data.usable.sum()))
+            return float(_SHARE_OF_MAXIMUM * largest / root_n)
+        if (genomes := finite_size(data.n_reference)) is None:
             return float(self.alpha)
-        largest = expected_maximum(n_copies * int(data.usable.sum()))
-        return float(_SHARE_OF_MAXIMUM * largest / np.sqrt(data.n))
+        lowest = max(_PANEL_BOUND / np.sqrt(genomes), _KNOCKOFF_BOUND * (n_copies > 1)) / root_n
+        if self.alpha < lowest and len(data) == data.n_folds:
+            message = (
+                f"alpha={self.alpha:.3g} was raised to {lowest:.3g}. A smaller one fits noise "
+                f"with a panel of {genomes:,.0f} genomes. The usual one is near {3 / root_n:.2g}."
+            )
+            warnings.warn(message, DataWarning, stacklevel=3)
+        return float(max(self.alpha, lowest))
 
     def _penalty(self, data: SummaryData) -> Floats:
         factor: Any = self.penalty_factor
@@ -153,12 +161,59 @@ class SummaryLassoBASIL(ImportanceStep):
             if data.annotations is None or factor not in names:
                 raise InputError(f"penalty_factor={factor!r} is not among the annotations {names}.")
             factor = data.annotations[factor]
-        factor = np.array(factor, float)
-        if factor.shape != (data.shape[1],) or not (factor > 0).all():
+        factor = np.array(factor)
+        if factor.shape != (data.shape[1],) or factor.dtype.kind not in "iuf":
             raise InputError(
-                f"penalty_factor must be positive, for each of the {data.shape[1]:,} variants."
+                f"penalty_factor needs a number for each of the {data.shape[1]:,} rows of "
+                f"data.variants; got {factor.dtype} of shape {factor.shape}."
             )
-        return factor
+        if not (factor > 0).all():
+            raise InputError(
+                "penalty_factor must be positive. To favour the variants of a 0/1 annotation, "
+                "give 1 - 0.3 * annotation."
+            )
+        return factor.astype(float)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Problem:
+    """All that a fit depends on, so that a later ``set_params`` cannot change its result."""
+
+    X: KnockoffData | SummaryData
+    alpha: float
+    ridge: float
+    penalty: Floats
+    n_jobs: int | None
+
+    @cached_property
+    def first_draw(self) -> "_Problem":
+        X: Any = self.X
+        return replace(self, X=replace(X, n_draws=1))
+
+    @cached_property
+    def solution(self) -> tuple[Importances, Entries]:
+        """The importances and the standardised effects."""
+        X, penalty = self.X, self.penalty
+        data = X if isinstance(X, SummaryData) else X.data
+        root_n = np.sqrt(data.n)
+        if isinstance(X, SummaryData):
+            tasks = ((block, penalty[block.rows]) for block in data.working_blocks())
+            work = partial(_fit_plain, self.alpha * root_n, self.ridge)
+            fits = list(run_blocks(work, tasks, n_jobs=self.n_jobs, description="Lasso"))
+            entries = Entries.join([entries for entries, _ in fits])
+            fitted = Importances(entries, np.arange(data.shape[1]), 1, 0, data, data)
+        else:
+            solve = partial(_fit_knockoffs, self.alpha * root_n, self.ridge)
+            fits = list(X.map(solve, "Knockoffs and lasso", self.n_jobs, penalty.take))
+            fitted = collect(X, (result for result, _ in fits))
+        if unconverged := sum(not converged for _, converged in fits):
+            message = f"The lasso did not converge in {unconverged} blocks. Raise ridge or alpha."
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        signed = fitted.entries.values
+        scale = np.sqrt(data.phi[fitted.entries.variant, None])
+        coef = fitted.entries._replace(values=signed * scale / root_n, ties=None)
+        signed[:] = np.abs(signed) / root_n
+        return fitted, coef
 
 
 def _solve(
