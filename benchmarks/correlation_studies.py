@@ -21,7 +21,6 @@ SIZES = (1000, 2000, 3000)
 SCENARIOS = [(setting, None, 0) for setting in SETTINGS]
 SCENARIOS += [(setting, 0.3, 0) for setting in SETTINGS]
 SCENARIOS += [(setting, 0.3, rho) for rho in (0.5, 0.8) for setting in SETTINGS[:3]]
-SPARSE = [("Ib", 0.3, 0.5)]
 
 
 class SharedKinship(SplitSmoothCorrelation):
@@ -72,14 +71,14 @@ def oracle(study):
     return correlations(fitted @ fitted.T - noise * traces)
 
 
-def paper_study(replicate, n_splits, scenarios=SCENARIOS):
+def paper_study(replicate, n_splits):
     """Five traits in every scenario, on one new sample of each size."""
     population = StructuredPopulation(random_state=replicate)
     for n in SIZES:
         rng = np.random.default_rng([replicate, n])
         genotypes = population.sample(n, rng)[0]
         model, regression = SharedKinship(n_splits, random_state=rng), haseman_elston(genotypes)
-        for setting, heritability, rho in scenarios:
+        for setting, heritability, rho in SCENARIOS:
             study = make_correlated_traits(
                 setting=setting,
                 n_traits=5,
@@ -97,9 +96,7 @@ def paper_study(replicate, n_splits, scenarios=SCENARIOS):
             rivals["haseman_elston"] = regression(study.traits)
             if setting.endswith("b"):
                 rivals["oracle"] = oracle(study)
-            if (
-                n == SIZES[0] and scenarios == SCENARIOS
-            ):  # slow, so on the first pair of the smallest sample alone
+            if n == SIZES[0]:  # slow, so on the first pair of the smallest sample alone
                 rivals["plug_in"] = np.full_like(median, np.nan)
                 rivals["plug_in"][:2, :2] = plug_in_lasso(
                     genotypes, study.traits[:, :2], random_state=0

@@ -10,7 +10,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from correlation_studies import SPARSE, design_study, paper_study, summary_study
+from correlation_studies import design_study, paper_study, summary_study
 from timing import RESULTS, WORK, markdown_table
 
 from sklearn_gwas import DataWarning, cli
@@ -108,17 +108,6 @@ def report_paper(pairs, note):
     plot_errors(pairs[pairs["h2"] < 1])
 
 
-def report_sparse(pairs, _):
-    parts = [(f"{n:,}", part) for n, part in pairs.groupby("n")]
-    rows = [
-        {"n": n, "Error": measured(part, error), "Published": f"{error(part, 'published'):.3f}"}
-        | {"Ratio": measured(part, error_ratio, "{:.2f}")}
-        | calibration(part)
-        for n, part in [*parts, ("All", pairs)]
-    ]
-    write("sparse", rows, pairs, " with 50 splits")
-
-
 def plot_errors(pairs):
     figure, axes = plt.subplots(3, 3, figsize=(8, 6.5), sharex=True, sharey=True, layout="tight")
     methods = {"Default": "estimate", "Published": "published", "Haseman-Elston": "haseman_elston"}
@@ -135,15 +124,9 @@ def plot_errors(pairs):
     figure.savefig(RESULTS / "correlation_accuracy.png", dpi=100)
 
 
-def excludes_zero(pairs):
-    return 100 * ((pairs["lower"] > 0) | (pairs["upper"] < 0)).mean()
-
-
 def report_designs(pairs, note):
     rows = [
-        {"Design": name, "Error": measured(part, error)}
-        | calibration(part)
-        | {"Selected %": measured(part, excludes_zero, "{:.0f}")}
+        {"Design": name, "Error": measured(part, error)} | calibration(part)
         for name, part in pairs.groupby("design", sort=False)
     ]
     write("designs", rows, pairs, note)
@@ -191,20 +174,18 @@ def report_mice():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "studies", nargs="*", default=["paper", "sparse", "designs", "summary", "mice"]
-    )
+    parser.add_argument("studies", nargs="*", default=["paper", "designs", "summary", "mice"])
     parser.add_argument("--replicates", type=int, default=20)
     parser.add_argument("--splits", type=int, default=8)
     parser.add_argument("--resume", action="store_true", help="keep replicates already simulated")
     options = parser.parse_args()
     studies = {
         "paper": (partial(paper_study, n_splits=options.splits), report_paper),
-        "sparse": (partial(paper_study, n_splits=50, scenarios=SPARSE), report_sparse),
         "designs": (partial(design_study, n_splits=options.splits), report_designs),
         "summary": (summary_study, report_summary),
     }
     warnings.simplefilter("ignore", DataWarning)
+    warnings.filterwarnings("ignore", "All-NaN slice")  # published splits that select nothing
     WORK.mkdir(exist_ok=True)
     RESULTS.mkdir(parents=True, exist_ok=True)
     for name in options.studies:

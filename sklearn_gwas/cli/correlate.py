@@ -185,6 +185,11 @@ def _from_genotypes(
         "variants.tsv.gz": _variant_table(model, study.variants),
     }
     lines = [*study.notes, *_findings(model)]
+    if study.groups is None and study.covariates is None:
+        lines.append(
+            "An environment that differs between families, lineages or ancestries counts as "
+            "genetic here. Give them as --groups, or give principal components as --covariates."
+        )
     if options.method == "published":
         lines.append("These intervals are the spread of the splits, not confidence intervals.")
     return Outcome(lines, tables, [model])
