@@ -12,7 +12,7 @@ from sklearn_gwas.plot.fitted import last_step
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_DARK = 0.6  # from this |r|, white text reads better
+_DARK = 0.55  # from this |r|, white text reads better
 
 
 def studies(model: Any, *, ax: "Axes | None" = None) -> "Axes":

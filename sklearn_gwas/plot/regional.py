@@ -93,7 +93,7 @@ def locus(
 
 def _strongest(variants: pd.DataFrame, selected: pd.DataFrame) -> pd.Series:
     """The finding with the largest |z| or, if there is none, that variant."""
-    found = variants[variants["z"].isin(selected["z"])].merge(selected[_KEYS])
+    found = variants[variants["z"].abs() == selected["z"].abs().max()].merge(selected[_KEYS])
     found = variants if found.empty else found
     return found.iloc[found["z"].abs().argmax()]
 

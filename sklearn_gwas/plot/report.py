@@ -23,6 +23,7 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-
        margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
 h1 { margin-bottom: 0 }
 h2 { margin-top: 2.2rem; border-bottom: 1px solid #ccc }
+p { margin: .4rem 0 }
 figure { margin: 1.5rem 0 }
 img { max-width: 100% }
 pre { overflow-x: auto }
