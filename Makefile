@@ -14,6 +14,9 @@ lint: .venv/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+docs: .venv/.docs
+	$(BIN)/sphinx-build --fail-on-warning --fresh-env --quiet docs docs/_build/html
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
