@@ -17,6 +17,7 @@ from sklearn_gwas.core.runner import random_stream
 from sklearn_gwas.importance.step import BlockResult, ImportanceStep, collect
 from sklearn_gwas.knockoffs.importances import Entries
 from sklearn_gwas.knockoffs.knockoff_data import MODEL_STREAM, KnockoffData, KnockoffTask
+from sklearn_gwas.knockoffs.relabelling import Relabelling
 
 Result = TypeVar("Result")
 _MOST_ROWS = 15_000  # 1.8 GB
@@ -139,23 +140,15 @@ def _fit_block(
     groups = pd.factorize(factors.groups[working.places])[0]
     for array in (ld, d, groups):
         array.flags.writeable = False
-    # With representatives, a strong effect leaks through D into other groups of its own copy. That
-    # leak must follow the effect to its new label, or it would mark the originals.
-    strong = np.flatnonzero(working.effects)
-    leaks = working.effects[strong, None] * d[strong] * (groups[strong, None] != groups)
-    drawn = drawn[..., factors.rank[working.places]]
-    drawn[:, 0] -= leaks.sum(axis=0)
-    values = np.empty(drawn.shape)
+    labels, seen = Relabelling.of(task, factors, every_group=True), factors.rank[working.places]
+    values = np.zeros(drawn.shape)
     shared: dict[Any, Any] = {}
-    for draw, z in enumerate(drawn):
-        shuffle, rng = random_stream(task.seed, index, MODEL_STREAM, draw).spawn(2)
-        label = shuffle.random((len(z), groups.max() + 1)).argsort(axis=0)[:, groups]
-        hidden = np.empty_like(z)
-        np.put_along_axis(hidden, label, z, axis=0)
-        np.add.at(hidden, label[0, strong], leaks)
+    for draw, z in enumerate(labels.hide(drawn)):
+        rng = random_stream(task.seed, index, MODEL_STREAM, draw)
         table = None if annotations is None else annotations.reset_index(drop=True)
-        found = _ask(model, KnockoffBlock(hidden, ld, d, groups, table, n, rng, shared), index)
-        values[draw] = np.take_along_axis(found, label, axis=0)
+        block = KnockoffBlock(z.take(seen, axis=1), ld, d, groups, table, n, rng, shared)
+        values[draw][:, seen] = _ask(model, block, index)
+    values = labels.reveal(values)[..., seen]
     draw, variant = np.nonzero(np.ptp(values, axis=1))
     entries = Entries(
         draw.astype("i2"), working.rows[variant].astype("i4"), values[draw, :, variant]
