@@ -48,12 +48,17 @@ def block_table(variants: pd.DataFrame, edges: Indices) -> pd.DataFrame:
 
 
 def find_edges(
-    variants: pd.DataFrame, source: LDSource, blocks: FilePath, n_jobs: int | None
+    variants: pd.DataFrame,
+    source: LDSource,
+    blocks: FilePath,
+    n_jobs: int | None,
+    size: int | None = None,
 ) -> Indices:
     """The first row of each block, then the number of rows.
 
     A file's blocks are kept. What it does not cover, and any block that is wider than the LD that
-    ``source`` holds, is cut as with ``"auto"``.
+    ``source`` holds, is cut as with ``"auto"``: into blocks of about ``size`` variants, by default
+    as many as suit their density.
     """
     if not isinstance(blocks, str | PathLike):
         raise InputError(f'blocks must be "auto" or the path of a BED file; got {blocks!r}.')
@@ -70,7 +75,8 @@ def find_edges(
                 DataWarning,
                 stacklevel=3,
             )
-    return _cut_where_weakest(variants, source, edges, listed, n_jobs)
+    shortest = _shortest_block(variants) if size is None else max(size // 2, 1)
+    return _cut_where_weakest(shortest, variants, source, edges, listed, n_jobs)
 
 
 def _listed_edges(variants: pd.DataFrame, intervals: pd.DataFrame) -> tuple[Indices, Mask]:
@@ -102,10 +108,14 @@ def _shortest_block(variants: pd.DataFrame) -> int:
 
 
 def _cut_where_weakest(
-    variants: pd.DataFrame, source: LDSource, edges: Indices, listed: Mask, n_jobs: int | None
+    shortest: int,
+    variants: pd.DataFrame,
+    source: LDSource,
+    edges: Indices,
+    listed: Mask,
+    n_jobs: int | None,
 ) -> Indices:
     """Add to ``edges`` the cuts that sever the least r⁴."""
-    shortest = _shortest_block(variants)
     longest = int(_LONGEST_TO_SHORTEST * shortest)
     reach = np.zeros(len(variants), np.int64) if source.reach is None else source.reach
     to_cut = [

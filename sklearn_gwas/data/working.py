@@ -15,7 +15,7 @@ from sklearn_gwas.data.panel import LDPanel
 from sklearn_gwas.data.source import LDWindow
 
 # Larger panels and exact LD get the neighbours that this many genomes would give evidence for.
-_MOST_GENOMES = 5_000
+MOST_GENOMES = 5_000
 ROUNDING = 1e-4
 
 
@@ -62,7 +62,7 @@ class PanelBlock:
     @property
     def evidence(self) -> float:
         """The number of genomes that the sparse model of LD is fitted for."""
-        return min(self.n_genomes or math.inf, _MOST_GENOMES)
+        return min(self.n_genomes or math.inf, MOST_GENOMES)
 
     def model(
         self, ld: Floats | None = None, save: bool = False

@@ -116,11 +116,13 @@ class Population:
         n_genomes: int | None = None,
         *,
         blocks: FilePath | int = "auto",
+        block_size: int | None = None,
         random_state: Seed = None,
     ) -> LDPanel:
         """An LD panel of new genomes or, with ``n_genomes=None``, the exact LD.
 
-        ``blocks`` is as in :meth:`LDPanel.from_genotypes`, or a number of variants a block. The
+        ``blocks`` is as in :meth:`LDPanel.from_genotypes`, or a number of variants after which to
+        cut, whatever the LD. ``block_size`` is about how many an automatic block has. The
         panel has all of the population's variants, so that results line up with the truth.
         """
         variants = self.variants.drop(columns="cm")
@@ -132,7 +134,7 @@ class Population:
             spans = pairwise(chromosome_edges(variants))
             edges = np.concatenate([*(np.arange(a, b, blocks) for a, b in spans), [len(variants)]])
         else:
-            edges = find_edges(variants, source, blocks, None)
+            edges = find_edges(variants, source, blocks, None, block_size)
         return LDPanel(source, variants, edges, n_samples=n_genomes)
 
     def z_scores(self, effects: Floats, random_state: Seed = None, noise: float = 1.0) -> Floats:

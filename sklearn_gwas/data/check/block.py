@@ -18,7 +18,11 @@ from sklearn_gwas.data.working import PanelBlock
 
 @dataclass(frozen=True)
 class BlockTask:
-    """A trait's values for every variant of a panel's block, NaN where it has none."""
+    """A trait's values for every variant of a panel's block, NaN where it has none.
+
+    ``places`` are the positions of the margins' variants and the block's, in order.
+    ``background`` is the noise that an earlier round found, beyond that of sampling.
+    """
 
     source: PanelBlock
     z: Floats
@@ -26,6 +30,8 @@ class BlockTask:
     strand_unknown: Mask
     before: Margin | None
     after: Margin | None
+    places: Floats
+    background: float
     flips_are_common: bool
 
 
@@ -43,6 +49,8 @@ class Findings(NamedTuple):
     innovation_variance: Floats
     reach: Floats  # the innovation's LD score
     ld_score: Floats
+    gains: Floats  # each strong effect's part of bᵀΣb
+    exposure: Floats  # to effects whose LD is unknown; one row a length
 
 
 def check_block(task: BlockTask) -> Findings:
@@ -52,27 +60,30 @@ def check_block(task: BlockTask) -> Findings:
     model, reach, ld_score = source.model(ld)
     shares = sample_shares(task.n)
     root = 1.0 if shares is None else np.sqrt(shares)
-    mender = Mender(task.z / root, ld, model, source.evidence, source.n_genomes)
+    mender = Mender(task.z / root, ld, model, source.evidence, source.n_genomes, task.background)
     if shares is not None:
         mender.set_aside(shares < SMALLEST_SHARE, Action.LOW_N)
     if task.strand_unknown.any():
         mender.settle_strands(task.strand_unknown)
     expected, variance = mender.mend(task.flips_are_common, shares)
     z = np.where(mender.present, mender.z, np.nan)
-    effects, fitted, noise = fit_strong_effects(z, ld, task.before, task.after, source.n_genomes)
-    residual = np.where(mender.present, z - fitted, 0.0)
+    margins = task.before, task.after
+    signals = fit_strong_effects(z, task.places, ld, margins, source.n_genomes, task.background)
+    residual = np.where(mender.present, z - signals.fitted, 0.0)
     if shares is not None and mender.present.any():
         residual = full_sample_residual(residual, shares, mender.present, model)
     return Findings(
         mender.actions,
         expected * root,
         variance,
-        effects,
-        fitted,
+        signals.effects,
+        signals.fitted,
         residual,
-        noise,
+        signals.noise,
         residual - mender.model.predict(residual),
         mender.model.variance,
         reach,
         ld_score,
+        signals.gains,
+        signals.exposure,
     )

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from sklearn_gwas.core.arrays import Floats
+from sklearn_gwas.core.arrays import Floats, Indices
 from sklearn_gwas.core.linalg import cholesky, solve
+from sklearn_gwas.data.check.leaks import exposure_to
 from sklearn_gwas.data.inflation import strong_effects
 from sklearn_gwas.data.source import LDWindow
 from sklearn_gwas.data.working import with_floor
@@ -15,7 +17,8 @@ from sklearn_gwas.data.working import with_floor
 STRONG = 4.5
 _FLOOR = 0.01
 _WINDOW = 31
-_NOISE_MULTIPLE = 1.5
+# In units of the panel's noise: the mean r², and a single one, from which LD is believed.
+_TYPICAL, _EXCEPTIONAL = 1.1, 6.0
 
 
 @dataclass(frozen=True)
@@ -59,41 +62,105 @@ class _Side:
         return self.cross @ solve(self._upper, inside[self.near])
 
 
-def fit_strong_effects(
-    z: Floats, ld: Floats, before: Margin | None, after: Margin | None, n_genomes: float | None
-) -> tuple[Floats, Floats, Floats]:
-    """The block's own effects, the fitted z with its neighbours' effects, and each variant's φ."""
-    lead = np.empty(0) if before is None else before.z
-    extended = np.concatenate([lead, z, [] if after is None else after.z])
-    own = slice(len(lead), len(lead) + len(z))
-    sides = [] if before is None else [_Side(before, ld, slice(0, own.start), True)]
-    if after is not None:
-        sides.append(_Side(after, ld, slice(own.stop, len(extended)), False))
+class Signals(NamedTuple):
+    """A block's own strong ``effects`` with their ``gains``, and z as all nearby ones fit it.
 
-    def column(j: int) -> Floats:
-        values = np.empty(len(extended))
-        home = next((side for side in sides if side.span.start <= j < side.span.stop), None)
-        values[own] = inside = (
-            ld[j - own.start] if home is None else home.inwards(j - home.span.start)
-        )
-        for side in sides:
+    ``noise`` is φ. ``exposure`` is that to those effects whose LD is not known (see ``leaks``).
+    """
+
+    effects: Floats
+    gains: Floats
+    fitted: Floats
+    noise: Floats
+    exposure: Floats
+
+
+class _Surroundings:
+    """The LD of a block with its margins, one column at a time."""
+
+    def __init__(
+        self, ld: Floats, before: Margin | None, after: Margin | None, n_genomes: float | None
+    ) -> None:
+        start = 0 if before is None else len(before.z)
+        self.ld, self.own, self.n_genomes = ld, slice(start, start + len(ld)), n_genomes
+        self.size = self.own.stop + (0 if after is None else len(after.z))
+        self.sides = [] if before is None else [_Side(before, ld, slice(0, start), True)]
+        if after is not None:
+            self.sides.append(_Side(after, ld, slice(self.own.stop, self.size), False))
+        self.known: list[Floats] = []
+
+    def home(self, j: int) -> _Side | None:
+        return next((side for side in self.sides if side.span.start <= j < side.span.stop), None)
+
+    def column(self, j: int) -> Floats:
+        values, home, place = np.empty(self.size), self.home(j), j - self.own.start
+        inside = self.ld[place] if home is None else home.inwards(j - home.span.start)
+        values[self.own] = inside
+        for side in self.sides:
             at_home = side is home
             values[side.span] = (
-                side.ld[j - side.span.start] if at_home else side.outwards(j - own.start, inside)
+                side.ld[j - side.span.start] if at_home else side.outwards(place, inside)
             )
         return values
 
-    def trust(j: int, values: Floats) -> Floats:
-        """LD across a boundary is mostly the panel's noise, so keep only what stands out."""
-        power = uniform_filter1d(values**2, _WINDOW) * (n_genomes or 1)
-        shares = 1 - _NOISE_MULTIPLE / power.clip(_NOISE_MULTIPLE)
-        edges = np.array([0, own.start, own.stop, len(extended)])
-        home = np.searchsorted(edges, j, side="right")
-        shares[edges[home - 1] : edges[home]] = 1
-        return shares
+    def trust(self, j: int, values: Floats) -> tuple[Floats, Floats]:
+        """Distant LD is mostly the panel's noise, so keep what stands out from that.
 
-    shrink = trust if sides and n_genomes else None
-    fit = strong_effects(extended, column, n_genomes, threshold=STRONG, trust=shrink)
-    effects = np.zeros(len(extended))
-    effects[fit.indices] = fit.effects
-    return effects[own], (fit.effects @ fit.columns)[own], fit.noise[own]
+        The local level of r² is taken over the neighbours of both variants, so that it hardly
+        depends on the noise in this column.
+        """
+        home, squares = self.home(j), values * values
+        level = squares.copy()
+        if home is None:
+            level[self.own] = _mean_squares(self.ld, j - self.own.start)
+        else:
+            level[self.own][home.near] = _mean_squares(home.cross, j - home.span.start)
+            level[home.span] = _mean_squares(home.ld, j - home.span.start)
+        n = self.n_genomes or 1
+        typical = 1 - _TYPICAL / (n * uniform_filter1d(level, _WINDOW)).clip(_TYPICAL)
+        shares = np.maximum(typical, 1 - _EXCEPTIONAL / (n * squares).clip(_EXCEPTIONAL))
+        shares += (1 - shares) * squares**2  # close proxies keep all of theirs
+        smooth = uniform_filter1d(shares, _WINDOW)
+        self.known.append(smooth[self.own])
+        return shares * values, smooth
+
+    def unknown(self, indices: Indices) -> Floats:
+        """For each effect, the share of its LD with the block's variants that the fit lacks."""
+        if self.n_genomes is not None:
+            return 1 - np.reshape(self.known, (len(indices), len(self.ld)))
+        unknown = np.zeros((len(indices), len(self.ld)))
+        for row, j in zip(unknown, indices, strict=True):
+            if (home := self.home(j)) is not None:
+                row[:], row[home.near] = 1, 0
+        return unknown
+
+
+def _mean_squares(matrix: Floats, row: int) -> Floats:
+    rows = matrix[max(row - _WINDOW // 2, 0) : row + _WINDOW // 2 + 1]
+    return np.einsum("ij,ij->j", rows, rows) / len(rows)
+
+
+def fit_strong_effects(
+    z: Floats,
+    places: Floats,
+    ld: Floats,
+    margins: tuple[Margin | None, Margin | None],
+    n_genomes: float | None,
+    background: float,
+) -> Signals:
+    """Fit the block together with its margins. ``places`` has the positions of all three."""
+    before, after = margins
+    around = _Surroundings(ld, before, after, n_genomes)
+    extended = np.concatenate(
+        [[] if before is None else before.z, z, [] if after is None else after.z]
+    )
+    trust, own = None if n_genomes is None else around.trust, around.own
+    fit = strong_effects(
+        extended, around.column, n_genomes, threshold=STRONG, background=background, trust=trust
+    )
+    effects, gains = np.zeros((2, len(extended)))
+    effects[fit.indices], gains[fit.indices] = fit.effects, fit.gains
+    weights = fit.gains[:, None] * around.unknown(fit.indices)
+    exposure = exposure_to(places[fit.indices], weights, places[own])
+    fitted = (fit.effects @ fit.columns)[own]
+    return Signals(effects[own], gains[own], fitted, fit.noise[own], exposure)

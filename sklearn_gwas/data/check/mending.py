@@ -33,14 +33,20 @@ class Mender:
     """A block's z, which its methods mend in place, noting each step in ``actions``."""
 
     def __init__(
-        self, z: Floats, ld: Floats, model: Neighbours, evidence: float, n_genomes: float | None
+        self,
+        z: Floats,
+        ld: Floats,
+        model: Neighbours,
+        evidence: float,
+        n_genomes: float | None,
+        background: float,
     ) -> None:
         self.present = ~np.isnan(z)
         self.z = np.where(self.present, z, 0.0)
         self.ld, self.model, self._evidence, self._n_genomes = ld, model, evidence, n_genomes
         self.actions = np.zeros(len(z), np.int8)
         self._sampling: Floats | float = 0.0
-        self._panel_noise = 1 + (self.z**2).max() / (n_genomes or np.inf)
+        self._panel_noise = 1 + background + (self.z**2).max() / evidence
 
     def set_aside(self, variants: Mask | int, action: Action) -> None:
         self.present[variants], self.actions[variants] = False, action

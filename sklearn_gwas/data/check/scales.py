@@ -8,12 +8,25 @@ import numpy as np
 
 from sklearn_gwas.core.arrays import Floats, Indices, Mask
 from sklearn_gwas.data.check.block import Findings
+from sklearn_gwas.data.check.leaks import leak_weights
 from sklearn_gwas.data.ldscore import fit_line
 
 # A panel cannot measure smaller conditional variances reliably.
 _LOOSE = 0.05
 _LARGEST_SQUARE = 25.0
 _FEWEST = 30
+
+
+def with_leaks(found: Findings, usable: Mask) -> Floats:
+    """φ with the noise that strong effects add beyond what the panel's size explains."""
+    loose = usable & (found.innovation_variance > _LOOSE)
+    if loose.sum() < _FEWEST or not found.gains.any():
+        return found.noise
+    # The last row is for a panel of another ancestry, whose errors exceed those of sampling.
+    exposure = np.vstack([found.exposure, found.noise - 1])
+    squares = (found.innovation**2 / found.innovation_variance)[loose]
+    weights = leak_weights(squares, found.noise[loose], found.reach[loose], exposure[:, loose])
+    return found.noise + weights @ exposure
 
 
 def residual_scales(found: Findings, usable: Mask, block: Indices) -> tuple[float, Floats]:

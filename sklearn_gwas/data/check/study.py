@@ -1,7 +1,6 @@
 """Check a whole study, block by block."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -9,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from sklearn_gwas.core.arrays import Floats, Indices, Mask
-from sklearn_gwas.core.runner import run_blocks
-from sklearn_gwas.data.check.block import BlockTask, Findings, check_block
-from sklearn_gwas.data.check.boundaries import STRONG, Margin
+from sklearn_gwas.data.check.block import Findings
 from sklearn_gwas.data.check.mending import Action
 from sklearn_gwas.data.check.refusal import mismatch_scores, refuse_mismatch
-from sklearn_gwas.data.check.scales import residual_scales
+from sklearn_gwas.data.check.rounds import Study
+from sklearn_gwas.data.check.scales import residual_scales, with_leaks
 from sklearn_gwas.data.panel import LDPanel
-from sklearn_gwas.data.working import PanelBlock, finite_size
+from sklearn_gwas.data.working import MOST_GENOMES, finite_size
 
 _COMMON_FLIPS = 3e-4
+_MOST_ROUNDS, _NOISIER, _OVERSHOOT = 4, 0.6, 1.5
 
 
 @dataclass(frozen=True)
@@ -69,19 +68,20 @@ def check_study(
     z, block = variants["z"].to_numpy(float, copy=True), variants["block"].to_numpy()
     if n_reference == math.inf:
         return _as_given(z, variants["strand_unknown"].to_numpy(), excluded)
-    found = _check_blocks(variants, panel, n_reference, False, n_jobs)
-    if np.count_nonzero(found.action == Action.FLIPPED) > 1 + _COMMON_FLIPS * len(z):
-        found = _check_blocks(variants, panel, n_reference, True, n_jobs)
+    study = Study(variants, panel, n_reference)
+    found, noise, (confounding, factors) = _settle(study, excluded, n_jobs)
     z[np.isin(found.action, (Action.FLIPPED, Action.OTHER_STRAND))] *= -1
     action = found.action
     action[excluded & (action != Action.UNKNOWN_STRAND)] = Action.EXCLUDED
     usable = action < Action.OUTLIER
-    confounding, factors = residual_scales(found, usable, block)
-    mismatch, block_mismatch = mismatch_scores(z, found, usable, block)
-    tasks = _tasks(variants, panel, n_reference, False)
-    refuse_mismatch(mismatch / _plain_inflation(z[usable], confounding), action, tasks)
+    tolerance = noise
     if finite_size(n_reference) is None:
         factors = np.ones(len(z))
+        # The sparse model that predicts z is not exact, even where the LD is.
+        tolerance = noise + np.bincount(block, found.gains)[block] / MOST_GENOMES
+    mismatch, block_mismatch = mismatch_scores(z, found._replace(noise=tolerance), usable, block)
+    tasks = study.tasks(study.blocks, np.zeros(len(panel.blocks)), False)
+    refuse_mismatch(mismatch / _plain_inflation(z[usable], confounding), action, tasks)
     shrink = 1 / math.sqrt(confounding)
     checked = Checked(
         action,
@@ -90,8 +90,8 @@ def check_study(
         np.where(usable, shrink * (found.fitted + found.residual), np.nan),
         shrink * found.effects,
         shrink * found.residual,
-        found.noise * factors,
-        found.noise * (factors - 1),
+        noise * factors,
+        noise * factors - found.noise,
         found.ld_score,
     )
     return checked, Verdict(confounding, mismatch, block_mismatch)
@@ -110,51 +110,31 @@ def _as_given(z: Floats, strand_unknown: Mask, excluded: Mask) -> tuple[Checked,
     return checked, Verdict(1.0, math.nan, pd.Series(dtype=float))
 
 
-def _check_blocks(
-    variants: pd.DataFrame,
-    panel: LDPanel,
-    n_reference: float | None,
-    flips_are_common: bool,
-    n_jobs: int | None,
-) -> Findings:
-    index = variants["panel_index"].to_numpy()
-    blocks, starts = np.unique(variants["block"].to_numpy(), return_index=True)
-    results = run_blocks(
-        check_block,
-        _tasks(variants, panel, n_reference, flips_are_common),
-        n_jobs=n_jobs,
-        description="Checking z against LD",
-        total=len(blocks),
-    )
-    found = np.empty((len(Findings._fields), len(index)))
-    stops = [*starts[1:], len(index)]
-    for result, block, start, stop in zip(results, blocks, starts, stops, strict=True):
-        found[:, start:stop] = np.array(result)[:, index[start:stop] - panel.edges[block]]
-    return Findings(found[0].astype(np.int8), *found[1:])
+def _settle(
+    study: Study, excluded: Mask, n_jobs: int | None
+) -> tuple[Findings, Floats, tuple[float, Floats]]:
+    """The findings, φ with leaks, and the residual scales.
 
-
-def _tasks(
-    variants: pd.DataFrame, panel: LDPanel, n_reference: float | None, flips_are_common: bool
-) -> Iterator[BlockTask]:
-    index = variants["panel_index"].to_numpy()
-    z, n = np.full((2, panel.edges[-1]), np.nan)
-    unknown = np.zeros(len(z), bool)
-    z[index], n[index], unknown[index] = variants["z"], variants["n"], variants["strand_unknown"]
-    known_z = np.where(unknown, np.nan, z)
-
-    def margin(edge: int, foreign: slice) -> Margin | None:
-        if not (np.abs(known_z[foreign]) > STRONG).any():
-            return None
-        return Margin(known_z[foreign], panel.source.window(np.arange(*panel.margins[edge])))
-
-    for block in np.unique(variants["block"].to_numpy()).tolist():
-        first, stop = panel.edges[block : block + 2]
-        yield BlockTask(
-            PanelBlock.of(panel, block, n_reference),
-            z[first:stop],
-            n[first:stop],
-            unknown[first:stop],
-            margin(block, slice(panel.margins[block, 0], first)),
-            margin(block + 1, slice(stop, panel.margins[block + 1, 1])),
-            flips_are_common,
+    Noise that is not expected passes for effects and for wrong alleles. So blocks that prove
+    noisier are checked again, and all are if flips prove common.
+    """
+    background, common = np.zeros(len(study.panel.blocks)), False
+    waiting = study.blocks
+    for _ in range(_MOST_ROUNDS):
+        found = study.check(waiting, background, common, n_jobs)
+        usable = (found.action < Action.OUTLIER) & ~excluded
+        noise = with_leaks(found, usable)
+        scales = residual_scales(found._replace(noise=noise), usable, study.block)
+        beyond = np.maximum.reduceat(scales[0] * noise - found.noise, study.starts)
+        expected = np.minimum.reduceat(found.noise, study.starts) + background[study.blocks]
+        noisier = beyond - background[study.blocks] > _NOISIER * expected
+        waiting = study.blocks[noisier]
+        background[waiting] = _OVERSHOOT * beyond[noisier]
+        n_flips = np.count_nonzero(
+            (found.action == Action.FLIPPED) & ~np.isin(study.block, waiting)
         )
+        if not common and n_flips > 1 + _COMMON_FLIPS * len(usable):
+            common, waiting = True, study.blocks
+        if not len(waiting):
+            break
+    return found, noise, scales

@@ -1,0 +1,56 @@
+"""The noise that strong effects add through LD that the panel does not show.
+
+A z of 60 and an r of 0.04, a megabase away in another block, move a z by 2.4. Such LD is below the
+noise of a small panel, and outside its blocks. Its size is learnt from the study instead: from how
+the residuals' variance grows with the exposure, Σ b²·exp(−distance / length), at a few lengths.
+"""
+
+import numpy as np
+from scipy.optimize import nnls
+
+from sklearn_gwas.core.arrays import Floats, Indices
+
+LENGTHS = np.array([1e5, 4e5, 1.6e6])[:, None]
+_LARGEST_SQUARE = 25.0
+_MOST_ROWS = 100_000
+# The largest leaks pass for effects, and are missing from the residuals.
+_ALLOWANCE = 1.3
+
+
+def exposure_to(sources: Floats, weights: Floats, places: Floats) -> Floats:
+    """Exposures of shape (lengths, p) to effects at ``sources``, with weights (effects, p)."""
+    distances = np.abs(sources[:, None] - places).astype(np.float32)
+    return (np.exp(distances / -LENGTHS[:, None].astype(np.float32)) * weights).sum(axis=1)
+
+
+def distant_exposure(places: Floats, gains: Floats, low: Floats, high: Floats) -> Floats:
+    """Each variant's exposure to the effects at places below its ``low`` or above its ``high``."""
+    strong = np.flatnonzero(gains > 0)
+    exposure = np.zeros((len(LENGTHS), len(places)))
+    for sign, order, limit in ((1, strong, low), (-1, strong[::-1], high)):
+        sources = sign * places[order]
+        totals = np.logaddexp.accumulate(np.log(gains[order]) + sources / LENGTHS, axis=1)
+        totals = np.column_stack([np.full(len(LENGTHS), -np.inf), totals])
+        passed: Indices = np.searchsorted(sources, sign * limit)
+        exposure += np.exp((totals.take(passed, axis=1) - sign * places / LENGTHS).clip(-50, 50))
+    return exposure
+
+
+def leak_weights(squares: Floats, noise: Floats, reach: Floats, exposure: Floats) -> Floats:
+    """What each row of ``exposure`` adds to φ, by weighted non-negative least squares.
+
+    Confounding and polygenic signal, which grows with ``reach``, are fitted beside them.
+    """
+    rows = slice(None, None, len(squares) // _MOST_ROWS + 1)
+    design = np.vstack([np.ones(len(squares[rows])), reach[rows], exposure[:, rows]])
+    squares, noise = squares[rows], noise[rows]
+    expected = noise + design[2:].sum(axis=0) / 1_000
+    for _ in range(3):
+        columns = design / expected
+        response = (np.minimum(squares, _LARGEST_SQUARE * expected) - noise) / expected
+        sizes = np.linalg.norm(columns, axis=1).clip(1e-6)
+        products = columns @ columns.T / sizes / sizes[:, None] + 1e-8 * np.eye(len(design))
+        lower = np.linalg.cholesky(products)
+        weights = nnls(lower.T, np.linalg.solve(lower, columns @ response / sizes))[0] / sizes
+        expected = noise + weights @ design
+    return _ALLOWANCE * weights[2:] / (1 + weights[0])
