@@ -34,7 +34,7 @@ def axes(ax: "Axes | None", size: tuple[float, float]) -> "Axes":
 
 def extent(ax: "Axes") -> Floats:
     """The width and height of the axes, in points."""
-    return ax.bbox.size * 72 / ax.figure.dpi
+    return np.array(ax.bbox.size) * 72 / ax.figure.dpi
 
 
 def plain(name: Any) -> str:

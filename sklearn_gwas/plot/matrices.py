@@ -101,7 +101,7 @@ def _heatmap(ax: "Axes", values: Floats, names: list[Any]) -> float:
     cell = drawing.extent(ax).min() / len(names)
     shown = range(0, len(names), int(np.ceil(1.6 * SMALL / cell)))
     labels = [plain(names[k]) for k in shown]
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     fits = max(map(len, labels)) * 0.7 * (SMALL + 1) < cell
     ax.set_xticks(shown, labels, size=SMALL + 1, **({} if fits else slant))
     ax.set_yticks(shown, labels, size=SMALL + 1)
@@ -117,5 +117,4 @@ def _number(value: float) -> str:
 
 def _write(ax: "Axes", row: float, column: int, text: str, shade: float, **style: Any) -> None:
     colour = "white" if abs(shade) > _DARK else INK
-    style = {"va": "center", "size": SMALL} | style
-    ax.text(column, row, text, color=colour, ha="center", **style)
+    ax.text(column, row, text, color=colour, ha="center", va="center", size=SMALL).set(**style)

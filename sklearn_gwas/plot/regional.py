@@ -78,7 +78,7 @@ def locus(
         else:
             _track(panel, table, step.w_[table.index], sets, "W")
             chosen = table[step.get_support()[table.index]]
-            ring = {"fillstyle": "none", "markeredgewidth": 0.8}
+            ring: dict[str, Any] = {"fillstyle": "none", "markeredgewidth": 0.8}
             points(panel, chosen["x"], step.w_[chosen.index], INK, size=10, **ring)
     margin = 0.02 * np.ptp(widest["x"]) or 0.001
     for panel in panels:
