@@ -6,8 +6,8 @@ import warnings
 import numpy as np
 import pandas as pd
 from populations import real_population
-from sklearn.ensemble import ExtraTreesRegressor
-from sklearn.linear_model import Lasso, Ridge
+from sklearn.linear_model import Lasso
+from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import Bunch
 from timing import RESULTS, SHARED, markdown_table
 
@@ -65,9 +65,8 @@ def models_on_a_real_panel(replicates):
         "`SuSiEImportance()`": sg.SuSiEImportance(),
         "`MarginalImportance()`": sg.MarginalImportance(),
         "`RegressorImportance(Lasso(3/√n))`": sg.RegressorImportance(Lasso(3 / np.sqrt(N))),
-        "`RegressorImportance(Ridge(100))`": sg.RegressorImportance(Ridge(100)),
-        "`RegressorImportance(ExtraTreesRegressor(5, max_depth=4))`": sg.RegressorImportance(
-            ExtraTreesRegressor(5, max_depth=4)
+        "`RegressorImportance(DecisionTreeRegressor(max_depth=3))`": sg.RegressorImportance(
+            DecisionTreeRegressor(max_depth=3)
         ),
     }
     panel = sg.LDPanel.from_genotypes(SHARED / "data" / "1000G_eur_chr22.bed")

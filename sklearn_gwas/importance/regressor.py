@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.fft import dct
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 
@@ -46,15 +47,15 @@ class RegressorImportance(BaseImportance):
         self.n_jobs = n_jobs
 
     def importance(self, block: KnockoffBlock) -> Floats:
-        """The absolute ``coef_``, or the ``feature_importances_`` times the z² at stake."""
+        """The absolute ``coef_``, or the ``feature_importances_`` times the variance explained."""
         values = np.zeros(block.z.shape)
         kept = np.flatnonzero(np.abs(block.z).max(axis=0) >= self.min_z)
         if len(kept):
             z = block.z[:, kept]
             matrices = rearranged(block.ld, kept), rearranged(block.d, kept)
-            X, y = pseudo_rows(z / np.sqrt(block.n), *matrices, self.ridge)
+            X, y = pseudo_rows(z / np.sqrt(block.n), *matrices, self.ridge, block.rng)
             fitted = _seeded(self.regressor, block.rng).fit(X, y)
-            values[:, kept] = _weights(fitted, z).reshape(z.shape)
+            values[:, kept] = _weights(fitted, X).reshape(z.shape)
         return values
 
     def _check_parameters(self) -> None:
@@ -68,7 +69,9 @@ class RegressorImportance(BaseImportance):
             )
 
 
-def pseudo_rows(r: Floats, ld: Floats, d: Floats, ridge: float) -> tuple[Floats, Floats]:
+def pseudo_rows(
+    r: Floats, ld: Floats, d: Floats, ridge: float, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
     """Centred X and y with XᵀX/rows = A + ridge·I and Xᵀy/rows = ``r``, of shape (copies, p).
 
     A acts as D on differences between copies and as another p × p matrix on their mean, so its
@@ -80,8 +83,10 @@ def pseudo_rows(r: Floats, ld: Floats, d: Floats, ridge: float) -> tuple[Floats,
     between = (together - apart) / n_copies
     X = across_copies(between + apart, between, n_copies)
     y = ((r - mean) @ apart_inverse + mean @ together_inverse).ravel()
-    scale = np.sqrt(r.size)
-    return np.concatenate([X, -X]) * scale, np.concatenate([y, -y]) * scale
+    # In the root an effect shows in a few rows only. Trees need it spread over all, as in people.
+    signs = rng.choice([-1, 1], r.size) * np.sqrt(r.size)
+    X, y = dct(X * signs[:, None], axis=0, norm="ortho"), dct(y * signs, norm="ortho")
+    return np.concatenate([X, -X]), np.concatenate([y, -y])
 
 
 def _roots(matrix: Floats, ridge: float) -> tuple[Floats, Floats]:
@@ -100,18 +105,21 @@ def _seeded(regressor: Any, rng: np.random.Generator) -> Any:
     return model.set_params(**seeds)
 
 
-def _weights(fitted: Any, z: Floats) -> Floats:
-    if isinstance(fitted, Pipeline):
-        return _weights(fitted[-1], z)
-    if hasattr(fitted, "best_estimator_"):
-        return _weights(fitted.best_estimator_, z)
-    if hasattr(fitted, "coef_"):
-        weights = np.abs(fitted.coef_)
-    elif hasattr(fitted, "feature_importances_"):
+def _weights(fitted: Any, X: Floats) -> Floats:
+    last = _last_step(fitted)
+    if hasattr(last, "coef_"):
+        weights = np.abs(last.coef_)
+    elif hasattr(last, "feature_importances_"):
         # They sum to 1 in every block, and the filter compares blocks with one another.
-        weights = np.asarray(fitted.feature_importances_) * np.sum(z**2)
+        weights = np.asarray(last.feature_importances_) * np.var(fitted.predict(X))
     else:
-        raise InputError(f"{fitted!r} has neither coef_ nor feature_importances_.")
-    if weights.size != z.size:
-        raise InputError(f"{fitted!r} weighs {weights.size:,} features, not all {z.size:,}.")
+        raise InputError(f"{last!r} has neither coef_ nor feature_importances_.")
+    if weights.size != X.shape[1]:
+        raise InputError(f"{last!r} weighs {weights.size:,} features, not all {X.shape[1]:,}.")
     return weights
+
+
+def _last_step(fitted: Any) -> Any:
+    if isinstance(fitted, Pipeline):
+        return _last_step(fitted[-1])
+    return _last_step(fitted.best_estimator_) if hasattr(fitted, "best_estimator_") else fitted

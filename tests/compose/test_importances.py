@@ -9,6 +9,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import Bunch
 
 import sklearn_gwas as sg
@@ -161,7 +162,7 @@ def test_too_large_a_matrix_is_refused_only_where_it_is_formed(knockoffs, monkey
 
 def test_the_rows_have_the_blocks_moments(knockoffs):
     block = blocks_seen(knockoffs)[0]
-    X, y = pseudo_rows(block.z, block.ld, block.d, 0.01)
+    X, y = pseudo_rows(block.z, block.ld, block.d, 0.01, block.rng)
     expected = block.covariance() + 0.01 * np.eye(block.z.size)
     np.testing.assert_allclose(X.T @ X / len(X), expected, atol=1e-5)
     np.testing.assert_allclose(X.T @ y / len(X), block.z.ravel(), atol=1e-6)
@@ -181,7 +182,7 @@ def test_scikit_learns_lasso_gives_what_basil_does(exchangeable):
     [
         make_pipeline(StandardScaler(), Lasso(0.01)),
         GridSearchCV(Ridge(), {"alpha": [100]}, cv=2),
-        ExtraTreesRegressor(5, max_depth=6),
+        DecisionTreeRegressor(max_depth=5),
     ],
 )
 def test_other_regressors_find_causal_groups(regressor, data, effects):
