@@ -90,7 +90,7 @@ def of_study(data: SummaryData) -> Iterator[Illustration]:
             "With a panel that fits, the variants lie along the diagonal.",
             partial(agreement.expected_z, data),
             (3.6, 3.6),
-            (0.85, 0.55, 0.6, 0.15 + 0.21 * data.report.changed["action"].nunique()),
+            (0.85, 0.55, 1.0, 0.15 + 0.21 * data.report.changed["action"].nunique()),
         )
 
 
