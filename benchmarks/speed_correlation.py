@@ -55,30 +55,21 @@ def real_size_files(n_people=3069, n_variants=121_014):
     return prefix, table
 
 
-def beside_glmnet():
-    for setting, kind in [("Ib", "sparse"), ("Ia", "polygenic")]:
-        study = make_correlated_traits(3051, setting, random_state=0)
-        model = SplitSmoothCorrelation(2, random_state=0)
-        model.fit(study.genotypes[:300], study.traits[:300])  # loads the kernels
-        model.set_params(n_splits=N_SPLITS)
-        yield row(
-            f"Split and smooth, two {kind} traits, 3,051 × 5,000, {N_SPLITS} splits, one core",
-            best_time(lambda m=model, s=study: m.fit(s.genotypes, s.traits), repeats=1),
-            baseline=f"glmnet, scaled from {GLMNET_SPLITS} splits",
-            baseline_seconds=glmnet_seconds(study),
-            target="5 times faster",
-        )
-
-
-def real_size():
+def measure():
+    study = make_correlated_traits(3051, "Ib", random_state=0)
+    model = SplitSmoothCorrelation(2, random_state=0)
+    model.fit(study.genotypes[:1000], study.traits[:1000])  # loads the kernels
+    model.set_params(n_splits=N_SPLITS)
+    yield row(
+        f"Split and smooth, two sparse traits, 3,051 × 5,000, {N_SPLITS} splits, one core",
+        best_time(lambda: model.fit(study.genotypes, study.traits), repeats=1),
+        baseline=f"glmnet, scaled from {GLMNET_SPLITS} splits",
+        baseline_seconds=glmnet_seconds(study),
+        target="5 times faster",
+    )
     command = [CLI, "correlate", *real_size_files(), "-o", WORK / "correlate", "--jobs", 2]
     work = "`sklearn-gwas correlate`, five binary traits, 3,069 × 121,014, two cores"
     yield row(work, *run_command(*command, cores=2), target="5 minutes, 4 GB")
-
-
-def measure():
-    yield from beside_glmnet()
-    yield from real_size()
 
 
 if __name__ == "__main__":

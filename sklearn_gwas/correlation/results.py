@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -97,7 +98,7 @@ class CorrelationMixin:
         notes = [f"{name}: {why}" if why else "" for name, why in zip(names, reasons, strict=True)]
         values = np.full((len(names), len(names), len(Pair._fields)), np.nan)
         rows = []
-        for a, b in zip(*np.triu_indices(len(names)), strict=True):
+        for a, b in combinations_with_replacement(range(len(names)), 2):
             note = "; ".join(filter(None, [notes[a], notes[b]]))
             pair = note or (Pair(1, 1, 1, 0) if a == b else estimate(a, b))
             if isinstance(pair, Pair):

@@ -36,7 +36,8 @@ def shrink_remainder(
     errors = moments.residual * shared / np.outer(shared.diagonal(), shared.diagonal()).clip(1)
 
     shrunk = covariance.copy()
-    for a, b in combinations(np.flatnonzero((variances > 0) & (errors.diagonal() > 0)), 2):
+    heritable = np.flatnonzero((variances > 0) & (errors.diagonal() > 0))
+    for a, b in combinations(heritable.tolist(), 2):
         noise = moments.variance(a, b, 1)(_CROSS) - selected.variance(a, b, 1)(_CROSS)
         if noise <= 0:
             continue

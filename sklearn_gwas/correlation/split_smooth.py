@@ -266,7 +266,7 @@ class SplitSmoothCorrelation(CorrelationMixin, TransformerMixin, BaseEstimator):
             values = values[~np.isnan(values)]
             if not len(values):
                 return "no split selected variants for both"
-            return Pair(average(values), *np.quantile(values, [tail, 1 - tail]))
+            return Pair(float(average(values)), *np.quantile(values, [tail, 1 - tail]))
 
         self._set_results(
             cohort.names,
