@@ -47,6 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = show_warning
+            warnings.filterwarnings("ignore", r"\d+ tasks ")  # joblib's, after Ctrl-C or an error
             make_app()(arguments)
     except KeyboardInterrupt:
         print("Interrupted. The same command resumes what was finished.", file=sys.stderr)

@@ -225,6 +225,13 @@ class GeneNames:
     genes: "pd.DataFrame | None"
     links: "pd.DataFrame | None"
 
+    def check(self, data: "SummaryData") -> None:
+        """Refuse genes of another genome build."""
+        if self.genes is not None:
+            from sklearn_gwas.genes.builds import check_same_genome
+
+            check_same_genome(self.genes, data.variants)
+
     def tables(self, name: str, found: "pd.DataFrame") -> dict[str, "pd.DataFrame"]:
         """``found`` under its file ``name``, with nearest genes, and the genes of its sets."""
         from sklearn_gwas.genes.naming import link_sets, nearest_genes

@@ -95,6 +95,7 @@ def _analyse(
     from sklearn.base import clone
 
     data = matching.match(reading.read(path), panel, jobs)
+    names.check(data)
     return selection_outcome(clone(template).set_params(n_jobs=jobs).fit(data), path.name, names)
 
 

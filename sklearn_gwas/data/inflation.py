@@ -41,7 +41,8 @@ def strong_effects(
     n_reference: float | None,
     *,
     threshold: float = 3.5,
-    background: Floats | float = 0.0,
+    background: float = 0.0,
+    own_noise: Floats | float = 0.0,
     trust: Callable[[int, Floats], tuple[Floats, Floats]] | None = None,
 ) -> StrongEffects:
     """Add variants one by one while their conditional z stands out from the panel's noise.
@@ -56,8 +57,10 @@ def strong_effects(
         The genomes behind the LD. With None or infinity, φ is 1.
     threshold : float
         The conditional z, in units of the noise, that an effect must exceed.
-    background : float or array of shape (p,)
+    background : float
         Further noise that an effect must stand out from.
+    own_noise : float or array of shape (p,)
+        The same, but not shared with variants in LD.
     trust : callable, optional
         Gives column ``j`` shrunk, and the share of the panel's noise that each entry keeps.
     """
@@ -74,7 +77,8 @@ def strong_effects(
     largest_gain = 4 * np.max(residual**2, initial=0) + 20**2  # more is a sign of divergence
     while len(z) and len(chosen) < _MOST_EFFECTS:
         gain = residual**2 / np.where(free > _SMALLEST_FREE_VARIANCE, free, np.inf)
-        evidence = gain / (background + noise + unshaped * (noise - 1) / free.clip(_SMALLEST_FREE_VARIANCE))
+        unshared = (own_noise + unshaped * (noise - 1)) / free.clip(_SMALLEST_FREE_VARIANCE)
+        evidence = gain / (background + noise + unshared)
         j = int(evidence.argmax())
         if evidence[j] <= threshold**2 or gain[j] > largest_gain:
             break

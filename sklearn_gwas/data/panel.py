@@ -27,7 +27,7 @@ from sklearn_gwas.io.ld_files import open_matrices
 __all__ = ["LDPanel", "find_edges"]
 
 MAX_WINDOW_SIZE = 3 * MAX_BLOCK_SIZE // 2
-_SMALLEST_MARGIN = 150
+_SMALLEST_MARGIN, _USUAL_REACH = 150, 480
 
 
 class LDPanel:
@@ -288,12 +288,16 @@ class LDPanel:
         return slice(int(earliest[last]), int(last) + 1)
 
     def _margins(self) -> Indices:
-        """For each edge, the rows ``[low, high)`` around it whose LD links its two blocks."""
+        """For each edge, the rows ``[low, high)`` around it whose LD links its two sides."""
         sizes = np.diff(self.edges)
         inner = self.edges[1:-1]
         width = np.maximum(_SMALLEST_MARGIN, np.minimum(sizes[:-1], sizes[1:]) // 4)
-        width[np.isin(inner, chromosome_edges(self.variants))] = 0
-        low, high = inner - np.minimum(width, sizes[:-1]), inner + np.minimum(width, sizes[1:])
+        # LD reaches as far around small blocks as around large ones.
+        width = np.maximum(width, _USUAL_REACH - (sizes[:-1] + sizes[1:]) // 2)
+        ends = chromosome_edges(self.variants)
+        low = np.maximum(inner - width, ends[np.searchsorted(ends, inner, side="right") - 1])
+        high = np.minimum(inner + width, ends[np.searchsorted(ends, inner)])
+        high = np.where(low < inner, high, inner)
         if self.source.reach is not None:
             high = np.minimum(high, np.searchsorted(self.source.reach, inner, side="left"))
             low = np.where(high > inner, np.maximum(low, self.source.reach[high - 1]), inner)
@@ -304,7 +308,8 @@ class LDPanel:
     def _reach(self, band: float) -> Indices:
         reach = np.repeat(self.edges[:-1], np.diff(self.edges))
         for edge, (low, high) in zip(self.edges, self.margins, strict=True):
-            reach[edge:high] = low
+            reach[edge:high] = np.minimum(reach[edge:high], low)
+        reach = np.minimum.accumulate(reach[::-1])[::-1].copy()
         if band:
             for a, b in pairwise(chromosome_edges(self.variants)):
                 positions = self.variants["pos"].to_numpy()[a:b]

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, Literal, Self
+from typing import Any, Literal, NoReturn, Self
 
 import numpy as np
 import pandas as pd
@@ -243,6 +243,11 @@ class SummaryData:
         return self._checked.noise
 
     @property
+    def excess_noise(self) -> Floats:
+        """The part of φ that the panel's size does not explain."""
+        return self._checked.excess
+
+    @property
     def usable(self) -> Mask:
         """False for the variants that were set aside, which no method selects."""
         return self._checked.action < Action.OUTLIER
@@ -365,6 +370,12 @@ class SummaryData:
             table = table.assign(se=table["se"] / root, beta=part.z * table["se"] / root)
         part._variants = table
         return part
+
+    def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise InputError(
+            "Summary data is no array of people's genotypes, so this step cannot take it. "
+            "Its z-scores are data.z."
+        )
 
     def __sklearn_clone__(self) -> Self:
         return self

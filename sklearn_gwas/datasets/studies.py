@@ -109,7 +109,7 @@ def make_regions_study(
     covariate = rng.standard_normal(n)
     genetic = size / regions.founders[causal].std(axis=1) @ genotypes[causal]
     trait = covariate + genetic + rng.normal(0, np.sqrt(3), n)
-    sumstats = regions.sumstats(_score_test(genotypes, trait, covariate), n)
+    sumstats = regions.sumstats(score_test(genotypes, trait, covariate), n)
     effects = np.zeros(len(genotypes))
     effects[causal] = size / np.sqrt(share + 3)
     panel = regions.panel(n_reference, blocks=len(genotypes), random_state=rng)
@@ -133,7 +133,8 @@ def _cut_regions(
     return Population(population.founders[rows], table, population.tract_cm), starts
 
 
-def _score_test(genotypes: Floats, trait: Floats, covariate: Floats) -> Floats:
+def score_test(genotypes: Floats, trait: Floats, covariate: Floats) -> Floats:
+    """z for each row of ``genotypes``, given the covariate."""
     basis = np.linalg.qr(np.column_stack([np.ones(len(trait)), covariate]))[0]
     residual = trait - basis @ (basis.T @ trait)
     columns = np.column_stack([residual / residual.std(ddof=2), basis]).astype(np.float32)

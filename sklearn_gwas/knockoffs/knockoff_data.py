@@ -142,6 +142,9 @@ class KnockoffData:
     def __getitem__(self, key: Any) -> Self:
         return replace(self, data=self.data[key])
 
+    def __array__(self, *arguments: Any, **options: Any) -> Floats:
+        return self.data.__array__()
+
     def __repr__(self) -> str:
         return f"KnockoffData({self.n_draws} draws of {self.n_knockoffs} knockoffs, {self.data!r})"
 

@@ -68,7 +68,9 @@ def check_block(task: BlockTask) -> Findings:
     expected, variance = mender.mend(task.flips_are_common, shares)
     z = np.where(mender.present, mender.z, np.nan)
     margins = task.before, task.after
-    signals = fit_strong_effects(z, task.places, ld, margins, source.n_genomes, task.background)
+    signals = fit_strong_effects(
+        z, task.places, ld, margins, source.n_genomes, task.background, mender.sampling
+    )
     residual = np.where(mender.present, z - signals.fitted, 0.0)
     if shares is not None and mender.present.any():
         residual = full_sample_residual(residual, shares, mender.present, model)

@@ -147,16 +147,28 @@ def fit_strong_effects(
     margins: tuple[Margin | None, Margin | None],
     n_genomes: float | None,
     background: float,
+    sampling: Floats | float,
 ) -> Signals:
-    """Fit the block together with its margins. ``places`` has the positions of all three."""
+    """Fit the block together with its margins. ``places`` has the positions of all three.
+
+    ``sampling`` is the variance that unequal sample sizes add to differences between variants.
+    """
     before, after = margins
     around = _Surroundings(ld, before, after, n_genomes)
     extended = np.concatenate(
         [[] if before is None else before.z, z, [] if after is None else after.z]
     )
     trust, own = None if n_genomes is None else around.trust, around.own
+    own_noise = np.zeros(len(extended))
+    own_noise[own] = sampling
     fit = strong_effects(
-        extended, around.column, n_genomes, threshold=STRONG, background=background, trust=trust
+        extended,
+        around.column,
+        n_genomes,
+        threshold=STRONG,
+        background=background,
+        own_noise=own_noise,
+        trust=trust,
     )
     effects, gains = np.zeros((2, len(extended)))
     effects[fit.indices], gains[fit.indices] = fit.effects, fit.gains

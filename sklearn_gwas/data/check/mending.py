@@ -15,6 +15,8 @@ _FLIP_GAIN, _STRAND_GAIN = 5.0, 2.0
 _CONSISTENT, _OUTLYING = 12.0, 30.0
 _WELL_PREDICTED = 0.25
 _MOST_MENDED = 0.15
+# However large the panel, the sparse model errs about as a panel of this size does.
+_MODEL_ERROR = 1_500
 
 
 class Action(IntEnum):
@@ -45,8 +47,8 @@ class Mender:
         self.z = np.where(self.present, z, 0.0)
         self.ld, self.model, self._evidence, self._n_genomes = ld, model, evidence, n_genomes
         self.actions = np.zeros(len(z), np.int8)
-        self._sampling: Floats | float = 0.0
-        self._panel_noise = 1 + background + (self.z**2).max() / evidence
+        self.sampling: Floats | float = 0.0
+        self._panel_noise = 1 + background + (self.z**2).max() / min(evidence, _MODEL_ERROR)
 
     def set_aside(self, variants: Mask | int, action: Action) -> None:
         self.present[variants], self.actions[variants] = False, action
@@ -70,7 +72,7 @@ class Mender:
         # Variants that were measured in different people disagree by this much more.
         if shares is not None and self.present.any():
             extra = np.abs(1 / shares - 1).clip(max=1)
-            self._sampling = extra + extra[self.present].mean()
+            self.sampling = extra + extra[self.present].mean()
         self.model = self.model.without(~self.present, self.ld, self._evidence)
         expected, variance = self._given_others()
         scores = ((self.z - expected) ** 2 / (variance + _SLACK))[self.present]
@@ -100,7 +102,7 @@ class Mender:
     def _given_others(self) -> tuple[Floats, Floats]:
         variance = 1 / np.where(self.present, self.model.precision_diagonal(self.present), 1.0)
         expected = self.z - variance * self.model.precision_times(self.z, self.present)
-        return expected, variance + self._sampling
+        return expected, variance + self.sampling
 
     def _flipped(
         self, expected: Floats, variance: Floats, misfit: Floats, spread: Floats, common: bool
@@ -122,6 +124,9 @@ class Mender:
         suspects = np.flatnonzero((misfit > _OUTLYING) & (variance < _WELL_PREDICTED))
         gap = np.abs(self.z - expected)
         z = np.where(self.present, self.z, np.nan)
+        # An effect b stands out from its proxies by variance times b, and gives a z of about b.
+        implied = ((self.z - expected) / variance)[suspects] * np.sign(self.z[suspects])
+        suspects = suspects[(implied < 0) | (implied > 3 * np.abs(self.z[suspects]))]
 
         def n_effects(z: Floats) -> int:
             return len(strong_effects(z, self.ld.__getitem__, self._n_genomes).indices)

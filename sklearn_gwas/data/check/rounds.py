@@ -63,15 +63,16 @@ class Study:
         known_z = np.where(self._unknown, np.nan, self._z)
         n_strong = np.concatenate([[0], np.cumsum(np.abs(known_z) > STRONG)])
 
-        def margin(edge: int, start: int, stop: int) -> Margin | None:
+        def margin(start: int, stop: int, low: int, high: int) -> Margin | None:
             if n_strong[start] == n_strong[stop]:
                 return None
-            return Margin(known_z[start:stop], panel.source.window(np.arange(*panel.margins[edge])))
+            return Margin(known_z[start:stop], panel.source.window(np.arange(low, high)))
 
         for block in blocks.tolist():
             first, stop = panel.edges[block : block + 2]
-            low, high = panel.margins[block, 0], panel.margins[block + 1, 1]
-            before, after = margin(block, low, first), margin(block + 1, stop, high)
+            (low, inside), (outside, high) = panel.margins[block : block + 2]
+            before = margin(low, first, low, min(inside, stop))
+            after = margin(stop, high, max(outside, first), high)
             yield BlockTask(
                 PanelBlock.of(panel, block, self._n_reference),
                 self._z[first:stop],
