@@ -51,8 +51,11 @@ def check_same_genome(genes: pd.DataFrame, variants: pd.DataFrame) -> None:
     genes : DataFrame
         As `read_genes` returns.
     variants : DataFrame
-        ``variant_id, chrom, pos`` of all the data, in genome order.
+        ``variant_id, chrom, pos`` of all the data. Those without a position are passed over.
     """
+    variants = variants[["variant_id", "chrom", "pos"]].dropna(subset="pos")
+    if variants.empty:
+        raise InputError("Genes need the variants' positions, and none has one.")
     ours, theirs = variants["chrom"].unique(), genes["chrom"].unique()
     if not set(ours) & set(theirs):
         raise InputError(
@@ -82,7 +85,7 @@ def _check_coverage(genes: pd.DataFrame, variants: pd.DataFrame) -> None:
     """Warn where many genes that should hold variants hold none."""
     expected = empty = filled = 0
     for chrom, column in variants.groupby("chrom", sort=False, observed=True)["pos"]:
-        positions = column.to_numpy(np.int64)
+        positions = np.sort(column.to_numpy(np.int64))
         start, end = genes.loc[genes["chrom"] == chrom, ["start", "end"]].to_numpy().T
         counts = np.searchsorted(positions, end, "right") - np.searchsorted(positions, start)
         span = positions[-1] - positions[0] + 1

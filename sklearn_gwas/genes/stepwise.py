@@ -32,8 +32,12 @@ def _select(region: Region, threshold: float, collinearity: float, most: int) ->
             del chosen[weakest]
             columns, joint = np.delete(columns, weakest, axis=0), np.delete(joint, weakest)
             continue
-        free = 1 - np.einsum("kj,kj->j", columns, precision @ columns)
+        slopes = precision @ columns
+        free = 1 - np.einsum("kj,kj->j", columns, slopes)
+        # Neither the new variant nor any chosen one may become nearly determined by the rest.
+        room = 1 / (1 - collinearity) - np.diag(precision)
         allowed = candidate & (free > 1 - collinearity)
+        allowed &= (slopes**2 < room[:, None] * free).all(axis=0)
         gain = (z - effects @ columns) ** 2 / np.where(allowed, free, np.inf)
         # Rounding must not decide between perfect proxies.
         best = int(np.argmax(gain >= gain.max() * (1 - 1e-9)))

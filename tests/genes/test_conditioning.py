@@ -120,6 +120,17 @@ def test_cojo_drops_a_first_choice_that_only_tagged_two_others():
     assert step.conditioned_on_["pos"].tolist() == [1, 3]
 
 
+def test_cojo_never_selects_a_collinear_set(exact_ld):
+    """LD that was cut to a band contradicts z, which invites ever closer proxies."""
+    away = np.abs(np.arange(400)[:, None] - np.arange(400))
+    ld, step = exact_ld[250:650, 250:650], sg.COJO(max_variants=200)
+    banded = ld * (away < 60)
+    conditioned(step, 15 * ld[(ld**2).sum(axis=1).argmax()], banded, np.arange(5))
+    chosen = step.conditioned_on_["pos"].to_numpy(int) - 1
+    assert len(chosen) > 1
+    assert np.diag(np.linalg.inv(banded[np.ix_(chosen, chosen)])).max() <= 10
+
+
 def test_pruning_drops_the_echoes_of_stronger_variants():
     ld, gene, step = chain(30, 0.9), np.arange(10, 20), sg.PolygenePruning()
     assert conditioned(step, 9 * ld[9], ld, gene).variants["pos"].tolist() == list(range(14, 21))

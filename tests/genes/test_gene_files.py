@@ -124,6 +124,9 @@ def test_another_genome_is_diagnosed():
     variants = pd.DataFrame({"variant_id": "v", "chrom": "22", "pos": positions})
     variants.loc[395, "variant_id"] = "rs4680"
     check_same_genome(table(("COMT", "22", 19_929_000, 19_957_000)), variants)
+    unplaced = variants.astype({"pos": "Int64"})[::-1]
+    unplaced.loc[0, "pos"] = None
+    check_same_genome(table(("COMT", "22", 19_929_000, 19_957_000)), unplaced)
     with pytest.raises(InputError, match="different genome builds: rs4680"):
         check_same_genome(table(("COMT", "22", 18_309_000, 18_337_000)), variants)
     with pytest.raises(InputError, match="none is shared"):
