@@ -244,12 +244,12 @@ def main(replicates, studies):
         tallies = pd.DataFrame([row for seed in range(5 * replicates) for row in locus_study(seed)])
         write("loci", coverage_table(tallies), f"{20 * replicates} loci a row")
     if "annotations" in studies:
-        results = [annotation_study(seed) for seed in range(max(replicates // 4, 2))]
+        results = [annotation_study(seed) for seed in range(max(replicates // 3, 2))]
         write("annotations", annotation_tables(results), f"{len(results)} genomes")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replicates", type=int, default=16)
+    parser.add_argument("--replicates", type=int, default=12)
     parser.add_argument("--studies", nargs="*", default=["chromosome", "loci", "annotations"])
     main(**vars(parser.parse_args()))
