@@ -126,4 +126,4 @@ def run(description, parts, replicates):
 
 
 if __name__ == "__main__":
-    run(__doc__, [models_on_a_real_panel, biased_models, annotations], 40)
+    run(__doc__, [models_on_a_real_panel, biased_models, annotations], 30)

@@ -79,7 +79,7 @@ def score_curves(population, panel, n_causal, sd, rng):
 
 
 def polygenic_score(replicates):
-    population, n_traits = real_population(N_VARIANTS), max(replicates // 4, 2)
+    population, n_traits = real_population(N_VARIANTS), max(replicates // 3, 2)
     figure, rows = Figure(figsize=(8, 2.8), layout="constrained"), []
     axes = figure.subplots(1, len(TRAITS), sharey=True)
     for colour, genomes in enumerate([None, 500, 150]):
@@ -104,4 +104,4 @@ def polygenic_score(replicates):
 
 
 if __name__ == "__main__":
-    run(__doc__, [middle_step, whole_pipeline, polygenic_score], 20)
+    run(__doc__, [middle_step, whole_pipeline, polygenic_score], 15)

@@ -81,19 +81,16 @@ def test_labels_are_hidden_by_group_and_restored(exchangeable):
     np.testing.assert_allclose(importances(sg.MarginalImportance(), exchangeable), z**2, atol=1e-3)
 
 
-def test_the_leak_of_a_strong_effect_follows_it(trait):
-    effects = np.where(np.arange(900) % 100 == 50, 40.0, 0)
-    data = trait(effects, 0, n_reference=None)
-    knockoffs = sg.GhostKnockoffSampler(n_draws=60, random_state=0).fit_transform(data)
-    # Around their copies' mean, the other groups of the copy with the effect lie at D·b.
-    found, expected = [], []
-    for block in blocks_seen(knockoffs):
-        if len(block.ld) == 100:
-            others = block.groups != block.groups[50]
-            found.append((block.z[block.z[:, 50].argmax()] - block.z.mean(axis=0))[others])
-            expected.append(40 * block.d[50, others] * 5 / 6)
-    found, expected = np.concatenate(found), np.concatenate(expected)
-    assert found @ expected / (expected @ expected) == pytest.approx(1, abs=0.3)
+def test_the_leak_of_a_strong_effect_follows_it(population):
+    ld = population.panel(blocks=900).ld(np.arange(100))
+    data = sg.SummaryData.from_arrays(120 * ld[50], ld, 100_000)
+    blocks = blocks_seen(sg.GhostKnockoffSampler(n_draws=300, random_state=0).fit_transform(data))
+    # The copy that holds the effect lies D·b above the others, whichever label it has.
+    leads = [block.z[block.z[:, 50].argmax()] - block.z.mean(axis=0) for block in blocks]
+    others = blocks[0].groups != blocks[0].groups[50]
+    found, expected = np.mean(leads, axis=0)[others], 120 * blocks[0].d[50, others] * 5 / 6
+    assert np.abs(expected).max() > 1
+    np.testing.assert_allclose(found, expected, atol=0.2)
 
 
 def test_the_block_gives_one_covariance_in_three_ways(knockoffs):
