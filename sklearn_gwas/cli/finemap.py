@@ -171,6 +171,7 @@ class _Analysis:
     def _outcome(self, data: "SummaryData", trait: str, jobs: int) -> Outcome:
         from sklearn.base import clone
 
+        self.names.check(data)
         data = data if self.region is None else data.region(self.region)
         model = clone(self.template).set_params(n_jobs=jobs).fit(data)
         tables = self.names.tables(_MEMBERS, model.select()) | _tables(model, data)

@@ -1,7 +1,8 @@
-"""Turn z and LD given as arrays, and annotations in any form, into the tables that a study holds."""
+"""Turn z and LD given as arrays, and annotations in any form, into the tables of a study."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from itertools import combinations_with_replacement
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,10 +13,10 @@ from sklearn_gwas.data.matching import Match
 from sklearn_gwas.data.panel import LDPanel
 from sklearn_gwas.data.source import MatrixSource
 
-Annotations = pd.DataFrame | Floats | Callable[[pd.DataFrame], pd.DataFrame] | None
+Annotations: TypeAlias = pd.DataFrame | Floats | Callable[[pd.DataFrame], pd.DataFrame] | None
 
 _TOLERANCE = 1e-3
-_TILE = 256
+_TILE = 200
 
 
 def _numbers(values: Any, name: str, dtype: Any = float) -> Floats:
@@ -30,15 +31,25 @@ def _correlations(matrix: Any) -> Floats:
     ld = _numbers(matrix, "ld", np.float32 if single else float)
     if ld.ndim != 2 or ld.shape[0] != ld.shape[1] or not ld.size:
         raise InputError(f"ld must be a square matrix, or a list of them; got shape {ld.shape}.")
-    if not np.isfinite(ld.sum()):
+    largest, asymmetry = np.max(list(_tile_extremes(ld)), axis=0)
+    if not np.isfinite(asymmetry):
         raise InputError("ld holds NaN or infinity. Leave out the variants that do not vary.")
-    if np.abs(ld.diagonal() - 1).max() > 20 * _TOLERANCE or max(ld.max(), -ld.min()) > 1.02:
+    if np.abs(ld.diagonal() - 1).max() > 20 * _TOLERANCE or largest > 1.02:
         raise InputError("ld must hold correlations: a diagonal of 1, and entries from -1 to 1.")
-    for start in range(0, len(ld), _TILE):
-        rows = slice(start, start + _TILE)
-        if np.abs(ld[rows, start:] - ld[start:, rows].T).max() > _TOLERANCE:
-            raise InputError("ld is not symmetric. Give the whole matrix, not one triangle.")
+    if asymmetry > _TOLERANCE:
+        raise InputError("ld is not symmetric. Give the whole matrix, not one triangle.")
     return ld
+
+
+def _tile_extremes(ld: Floats) -> Iterator[tuple[float, float]]:
+    """Each upper tile's largest size and gap from its mirror image. Tiles stay in the cache."""
+    spans = [slice(start, start + _TILE) for start in range(0, len(ld), _TILE)]
+    for rows, columns in combinations_with_replacement(spans, 2):
+        tile = ld[rows, columns].copy()
+        largest = np.abs(tile).max()
+        with np.errstate(invalid="ignore"):
+            tile -= ld[columns, rows].copy().T
+        yield largest, np.abs(tile, out=tile).max()
 
 
 def panel_and_match(

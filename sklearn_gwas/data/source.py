@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from isal.isal_zlib import crc32
 from numpy.typing import DTypeLike
 
 from sklearn_gwas.core.arrays import Floats, Indices
@@ -102,7 +103,9 @@ class MatrixSource(LDSource):
         self._matrices = matrices
         self._starts = np.cumsum([0, *sizes])
         self.reach = np.repeat(self._starts[:-1], sizes)
-        self.fingerprint = fingerprint(*matrices)
+        # Each row's CRC stands for it: a digest of every byte would outlast fine-mapping.
+        checks = [crc32(np.ascontiguousarray(row).data) for matrix in matrices for row in matrix]
+        self.fingerprint = fingerprint(self._starts, np.array(checks))
 
     def window(self, indices: Indices) -> LDWindow:
         blocks = np.searchsorted(self._starts, indices, side="right") - 1

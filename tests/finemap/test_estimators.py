@@ -172,3 +172,22 @@ def test_bad_data_are_refused(model, data):
         model().fit(data.z)
     with pytest.raises(InputError, match="prior_weights"):
         model().fit(data, prior_weights=-np.ones(200))
+
+
+@pytest.mark.parametrize(
+    ("upper", "lower", "message"),
+    [(0, np.nan, "NaN"), (np.inf, np.inf, "infinity"), (-2, -2, "-1 to 1"), (0, 0.1, "symmetric")],
+)
+def test_one_bad_entry_of_a_large_matrix_is_found(upper, lower, message):
+    ld = np.eye(450)
+    ld[3, 449], ld[449, 3] = upper, lower
+    with pytest.raises(InputError, match=message):
+        SummaryData.from_arrays(np.zeros(450), ld, N)
+
+
+def test_matrices_that_differ_in_one_pair_are_different_panels(locus):
+    z, ld = locus
+    other = ld.copy()
+    other[0, 199] = other[199, 0] = -ld[0, 199]
+    panels = [SummaryData.from_arrays(z, m, N, n_reference=math.inf).panel for m in (ld, ld, other)]
+    assert panels[0].fingerprint == panels[1].fingerprint != panels[2].fingerprint
