@@ -4,7 +4,7 @@ import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -98,7 +98,7 @@ class FineMapper(TransformerMixin, SummaryEstimator, ABC, auto_wrap_output_keys=
         self, data: SummaryData, windows: list[Window], **columns: Floats | None
     ) -> tuple[dict[int, WeighedFit], Joined]:
         """Fit every window that has a usable variant. ``columns`` have a value for each variant."""
-        calibrated, usable = self._calibrates(data, windows), data.usable
+        calibrated, usable, excess = self._calibrates(data, windows), data.usable, data.excess_noise
         model = self._model(data, calibrated)
         given = {name: values for name, values in columns.items() if values is not None}
         weights = given.get("prior_weights", usable) * usable
@@ -109,8 +109,9 @@ class FineMapper(TransformerMixin, SummaryEstimator, ABC, auto_wrap_output_keys=
                 rows = window.rows.start + np.flatnonzero(
                     usable[window.rows.start : window.rows.stop]
                 )
+                # The excess peaks beside strong effects, whose LD the window holds and fits.
                 yield WindowTask(
-                    data.locus(rows),
+                    replace(data.locus(rows), excess=float(excess[rows].mean())),
                     window,
                     model,
                     {name: values[rows] for name, values in given.items()},

@@ -138,13 +138,14 @@ def test_threads_and_pickled_tasks_change_nothing(population, monkeypatch):
 def test_annotations_move_the_pips_towards_the_causal_variants(population, exact):
     drawn = make_annotated_loci(population, n_causal=90, heritability=0.03, fold=8, random_state=0)
     data = SummaryData(drawn.sumstats, exact, annotations=drawn.annotations)
-    fitted = SparsePro(annotation_threshold=1e-3, **SMALL).fit(data)
+    options = {"annotation_threshold": 1e-3, "refine": False, **SMALL}
+    fitted = SparsePro(**options).fit(data)
     selected = set(fitted.enrichment_.query("selected")["annotation"])
     assert selected
     assert selected <= set(drawn.enriched)
     causal = drawn.effects != 0
     assert fitted.pip_[causal].sum() > 1.1 * fitted.plain_pip_[causal].sum()
-    unused = SparsePro(annotation_threshold=1e-3, use_annotations=False, **SMALL).fit(data)
+    unused = SparsePro(use_annotations=False, **options).fit(data)
     np.testing.assert_array_equal(unused.pip_, fitted.plain_pip_)
     pd.testing.assert_series_equal(
         enrichment_table(unused.pip_, data)["p"], unused.enrichment_["p"]
