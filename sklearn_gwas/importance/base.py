@@ -112,7 +112,7 @@ class BaseImportance(ImportanceStep, ABC):
         knockoffs = self._knockoffs(X)
         self._check_parameters()
         model = copy.copy(self)  # workers need no earlier fit
-        vars(model).pop("importances_", None)
+        model.__dict__.pop("importances_", None)
         annotations = knockoffs.data.annotations
         results = knockoffs.map(
             partial(_fit_block, model, knockoffs.data.n),
@@ -149,9 +149,9 @@ def _fit_block(
         block = KnockoffBlock(z.take(seen, axis=1), ld, d, groups, table, n, rng, shared)
         values[draw][:, seen] = _ask(model, block, index)
     values = labels.reveal(values)[..., seen]
-    draw, variant = np.nonzero(np.ptp(values, axis=1))
+    draws, variants = np.nonzero(np.ptp(values, axis=1))
     entries = Entries(
-        draw.astype("i2"), working.rows[variant].astype("i4"), values[draw, :, variant]
+        draws.astype("i2"), working.rows[variants].astype("i4"), values[draws, :, variants]
     )
     return BlockResult(index, factors.groups, entries)
 
