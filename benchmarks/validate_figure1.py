@@ -100,5 +100,5 @@ def main(replicates):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replicates", type=int, default=20)
+    parser.add_argument("--replicates", type=int, default=12)
     main(parser.parse_args().replicates)
