@@ -13,6 +13,8 @@ import sklearn_gwas as sg
 from sklearn_gwas import metrics
 from sklearn_gwas.datasets import Population, make_regions_study
 
+# The paper's noise is N(0, 3). Were 3 its standard deviation, 0.4 would give the same z-scores.
+GENETIC_VARIANCES = {"figure1": 1.2, "figure1_weak": 0.4}
 FORMATS = {
     "Precision": ".3f",
     "Recall": ".3f",
@@ -41,8 +43,8 @@ def susie_sets(data, found):
     return sets, pip
 
 
-def replicate(population, seed):
-    study = make_regions_study(population, random_state=seed)
+def replicate(population, variance, seed):
+    study = make_regions_study(population, genetic_variance=variance, random_state=seed)
     data, causal = study.data, study.causal
     lasso = sg.CITLasso(random_state=seed).fit(data)
     steps = sg.GhostKnockoffSampler(random_state=seed), sg.SuSiEImportance(), sg.KnockoffFilter()
@@ -69,7 +71,7 @@ def replicate(population, seed):
         )
 
 
-def plot(methods):
+def plot(methods, name):
     figure = Figure(figsize=(10, 4.5), layout="constrained")
     axes = figure.subplots(2, 3, sharey=True).T.ravel()
     for ax, metric in zip(axes, FORMATS, strict=False):
@@ -80,12 +82,16 @@ def plot(methods):
         ax.set_title(metric + " (r²)" * ("purity" in metric))
     axes[0].set_yticks(range(len(methods)), [method for method, _ in methods])
     axes[0].invert_yaxis()
-    figure.savefig(RESULTS / "figure1.png", dpi=110)
+    figure.savefig(RESULTS / f"{name}.png", dpi=110)
 
 
-def main(replicates):
+def report(name, replicates):
     population = array_population()
-    rows = [row for seed in range(replicates) for row in replicate(population, seed)]
+    rows = [
+        row
+        for seed in range(replicates)
+        for row in replicate(population, GENETIC_VARIANCES[name], seed)
+    ]
     methods = list(pd.DataFrame(rows, columns=["Method", *FORMATS]).groupby("Method", sort=False))
     cells = [
         [method, *(f"{runs[k].mean():{f}} ± {runs[k].sem():{f}}" for k, f in FORMATS.items())]
@@ -93,12 +99,15 @@ def main(replicates):
     ]
     table = markdown_table(["Method", *FORMATS], cells)
     table += f"\nMeans of {replicates} replicates, ± their standard error.\n"
-    (RESULTS / "figure1.md").write_text(table, encoding="utf-8")
+    (RESULTS / f"{name}.md").write_text(table, encoding="utf-8")
     print(table)
-    plot(methods)
+    plot(methods, name)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicates", type=int, default=12)
-    main(parser.parse_args().replicates)
+    parser.add_argument("--studies", nargs="*", default=list(GENETIC_VARIANCES))
+    arguments = parser.parse_args()
+    for study in arguments.studies:
+        report(study, arguments.replicates)
