@@ -31,10 +31,10 @@ def middle_step(replicates):
 
 def whole_pipeline(replicates):
     grid = {"ghostknockoffsampler__group_cutoff": [0.3, 0.5, 0.75]}
-    population, rows = real_population(N_VARIANTS), []
+    population, n_traits, rows = real_population(N_VARIANTS), max(2 * replicates // 3, 2), []
     for genomes, size in SETTINGS:
         runs = []
-        for seed, study in enumerate(studies(population, replicates, genomes, size)):
+        for seed, study in enumerate(studies(population, n_traits, genomes, size)):
             sampler = sg.GhostKnockoffSampler(random_state=seed)
             pipe = make_pipeline(sampler, sg.SummaryLassoBASIL(), sg.KnockoffFilter())
             best = GridSearchCV(pipe, grid, cv=3).fit(study.data).best_estimator_
@@ -46,7 +46,7 @@ def whole_pipeline(replicates):
         runs = pd.DataFrame(runs, columns=["searched", "fdr", "power"]).groupby("searched")
         table = runs.mean().join(runs.sem(), rsuffix="_se")
         rows.append([genomes or "exact", size, *rates(table.iloc[0]), *rates(table.iloc[1])])
-    write_rates("search_pipeline", rows, replicates)
+    write_rates("search_pipeline", rows, n_traits)
 
 
 def write_rates(name, rows, replicates):
