@@ -38,6 +38,12 @@ def whiten(upper: Floats, rows: Floats) -> Floats:
     return solve(1.0, upper.T, np.atleast_2d(rows).T, lower=1).T.reshape(rows.shape)
 
 
+def colour(upper: Floats, rows: Floats) -> Floats:
+    """``rows @ upper``, at half the cost of a full product. It may overwrite ``rows``."""
+    multiply = get_blas_funcs("trmm", dtype=upper.dtype)
+    return multiply(1.0, upper.T, rows.T, lower=1, overwrite_b=1).T
+
+
 def solve(upper: Floats, rows: Floats) -> Floats:
     """``rows @ inv(upper.T @ upper)``."""
     return get_lapack_funcs("potrs", dtype=upper.dtype)(upper.T, rows.T, lower=1)[0].T

@@ -13,7 +13,7 @@ import numpy as np
 
 from sklearn_gwas.core.arrays import Floats, Indices
 from sklearn_gwas.core.jit import kernel
-from sklearn_gwas.core.linalg import cholesky, rearranged, solve, whiten
+from sklearn_gwas.core.linalg import cholesky, colour, rearranged, solve, whiten
 from sklearn_gwas.data.cache import Arrays
 from sklearn_gwas.knockoffs.solvers import largest_feasible
 
@@ -113,7 +113,7 @@ class Factors:
         copies[..., :r] = (apart.reshape(-1, r) @ self.apart).reshape(apart.shape) + shared[:, None]
         out = np.zeros((n_draws, copies.shape[1] + 1, p))
         out[:, 0, seen] = z
-        out[:, 1:] = (copies.reshape(-1, p) @ self.upper).reshape(copies.shape)
+        out[:, 1:] = colour(self.upper, copies.reshape(-1, p)).reshape(copies.shape)
         return out
 
     def _whitened(self, known: Floats, seen: Indices, noise: Floats) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sklearn_gwas.core.arrays import Floats, Indices
+from sklearn_gwas.core.normals import standard_normal
 from sklearn_gwas.core.runner import random_stream, run_blocks
 from sklearn_gwas.data.cohorts import noise_weights
 from sklearn_gwas.data.source import fingerprint
@@ -51,12 +52,12 @@ class KnockoffTask:
         """White noise. A draw's part of the stream does not depend on the number of draws."""
         block = self.working.source
         shape = self.n_draws, self.construction.recipe.n_knockoffs + 2, block.size
-        noise = random_stream(self.seed, block.index, KNOCKOFF_STREAM).standard_normal(shape, "f")
+        noise = standard_normal(random_stream(self.seed, block.index, KNOCKOFF_STREAM), shape)
         if len(self.cohorts) < self.n_folds:
             noise *= np.float32(np.sqrt(len(self.cohorts) / self.n_folds))
             for k, weight in enumerate(noise_weights(self.cohorts, self.n_folds)):
                 rng = random_stream(self.seed, block.index, COHORT_STREAM, k)
-                noise += weight * rng.standard_normal(shape, np.float32)
+                noise += weight * standard_normal(rng, shape)
         return noise
 
 
