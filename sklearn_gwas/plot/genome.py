@@ -35,8 +35,9 @@ def manhattan(
 ) -> "Axes":
     """Plot W along the genome, with the loci that marginal testing misses set apart.
 
-    A dotted line marks the smallest selected W. A W above ten times the median locus's is drawn
-    at that height, so that one strong locus does not flatten the rest.
+    A dotted line marks the smallest selected W. Each draw has its own threshold, so an unselected
+    variant can lie just above it. A W above ten times the median locus's is drawn at that height,
+    so that one strong locus does not flatten the rest.
 
     Parameters
     ----------
