@@ -74,12 +74,9 @@ def models_on_a_real_panel(replicates):
     table = sg.compare_importances(
         models, panel, n_traits=n_traits, sampler=sampler, random_state=0
     )
-    relative = table["seconds"] / table["seconds"].iloc[0]
-    rows = [
-        [name, *rates(row), f"{row['selected']:.0f}", f"{relative[name]:.1f}"]
-        for name, row in table.iterrows()
-    ]
-    header = ["Model", "FDR", "Power", "Variants selected", "Time, over the lasso's"]
+    print(table["seconds"])
+    rows = [[name, *rates(row), f"{row['selected']:.0f}"] for name, row in table.iterrows()]
+    header = ["Model", "FDR", "Power", "Variants selected"]
     write("importances_models", header, rows, f"Means of {n_traits} traits ± their standard error.")
 
 

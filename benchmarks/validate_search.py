@@ -44,7 +44,7 @@ def whole_pipeline(replicates):
                     (searched, metrics.false_discovery_proportion(*truth), metrics.power(*truth))
                 )
         runs = pd.DataFrame(runs, columns=["searched", "fdr", "power"]).groupby("searched")
-        table = runs.mean().join(runs.sem(), rsuffix="_se")
+        table = runs.mean().join(runs.sem().add_suffix("_se"))
         rows.append([genomes or "exact", size, *rates(table.iloc[0]), *rates(table.iloc[1])])
     write_rates("search_pipeline", rows, n_traits)
 

@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from scipy.stats import loguniform
+from sklearn.linear_model import Lasso
 from sklearn.model_selection import GridSearchCV, KFold, RandomizedSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 
@@ -161,3 +162,16 @@ def test_steps_in_the_wrong_order_name_the_missing_one(data):
     ]:
         with pytest.raises(sg.InputError, match=missing):
             make_pipeline(*steps).fit(data)
+
+
+def test_the_three_uses_on_real_data(shared):
+    panel = sg.LDPanel.from_genotypes(shared / "data" / "1000G_eur_chr22.bed")
+    height = sg.SummaryData(sg.read_sumstats(shared / "data/ukb_height_chr22.fastGWA.gz"), panel)
+    alphas = np.array([1, 3, 12]) / np.sqrt(height.n)
+    search = GridSearchCV(sg.SummaryLassoBASIL(), {"alpha": alphas}, cv=2)
+    pipe = around(search).set_params(ghostknockoffsampler__n_draws=1).fit(height)
+    assert search.best_index_ == 1
+    chosen = pipe[-1].select(0.2)
+    assert chosen["locus"][chosen["marginal_locus"]].nunique() >= 5
+    pipe.set_params(gridsearchcv=sg.RegressorImportance(Lasso(alphas[1]))).fit(height)
+    assert chosen["variant_id"].isin(pipe[-1].select(0.2)["variant_id"]).mean() > 0.6
