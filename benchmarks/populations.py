@@ -69,7 +69,9 @@ def _chromosome(splits, n_founders, seed):
         recombination_rate=1e-8,
         random_seed=seed,
     )
-    trees = msprime.sim_mutations(trees, 6e-9, model=msprime.BinaryMutationModel(), random_seed=seed)
+    trees = msprime.sim_mutations(
+        trees, 6e-9, model=msprime.BinaryMutationModel(), random_seed=seed
+    )
     calls = np.array([site.genotypes.reshape(-1, 2).sum(axis=1) for site in trees.variants()], "i1")
     frequency = calls.reshape(len(calls), len(splits), -1).mean(axis=2) / 2
     rarity = np.abs(frequency - 0.5)

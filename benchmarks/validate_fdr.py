@@ -74,7 +74,10 @@ def by_panel(grid):
                     name(panel),
                     with_error(own["variant"]["fdp"]),
                     with_error(own["group"]["fdp"]),
-                    *(f"{own[level]['power'].mean():.3f}" for level in ("variant", "paper", "group")),
+                    *(
+                        f"{own[level]['power'].mean():.3f}"
+                        for level in ("variant", "paper", "group")
+                    ),
                     "" if math.isinf(panel) else f"{ratios.mean():.0%} ({ratios.min():.0%})",
                 ]
             )

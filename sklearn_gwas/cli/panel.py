@@ -2,14 +2,17 @@
 
 import warnings
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
 from sklearn_gwas.cli.messages import describe
 from sklearn_gwas.cli.options import Compute, Reference
-from sklearn_gwas.cli.output import check_folder
+from sklearn_gwas.cli.output import Outcome, Run
 from sklearn_gwas.core.errors import DataWarning, InputError
+
+if TYPE_CHECKING:
+    from sklearn_gwas.data.panel import LDPanel
 
 
 def panel(
@@ -51,7 +54,7 @@ def panel(
     as_published
         Save the knockoff matrices that select --as-published needs.
     """
-    check_folder(out)
+    run = Run("panel", locals())
     from sklearn_gwas.core.checks import check_number
     from sklearn_gwas.data.populations import describe as describe_pool
     from sklearn_gwas.knockoffs.construction import Recipe, save_constructions
@@ -76,7 +79,24 @@ def panel(
                 "Make room and run the same command again: it resumes."
             ) from error
     size = sum(file.stat().st_size for file in out.rglob("*.*") if not file.name.startswith("."))
+    run.write_report(_outcome(saved), out)
     print(
         f"Saved {len(saved.variants):,} variants in {len(saved.blocks):,} blocks "
         f"({size / 1e6:,.0f} MB). Use the panel with --ld {out}"
     )
+
+
+def _outcome(saved: "LDPanel") -> Outcome:
+    from sklearn_gwas.data.populations import describe as describe_pool
+
+    blocks, genomes = saved.blocks, saved.n_samples
+    lines = [
+        f"The panel has {len(saved.variants):,} variants in {len(blocks):,} blocks, with "
+        f"{blocks['n_variants'].median():,.0f} in the median block.",
+        "Its LD is taken as exact." if genomes is None else f"Its LD is from {genomes:,} genomes.",
+        *([] if saved.populations is None else [describe_pool(saved.populations)]),
+    ]
+    chromosomes = blocks.groupby("chrom", sort=False)["n_variants"].agg(
+        n_variants="sum", n_blocks="size", largest_block="max"
+    )
+    return Outcome(lines, {"Chromosomes": chromosomes.reset_index()})

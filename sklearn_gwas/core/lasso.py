@@ -50,8 +50,16 @@ def basil(
     """
     z = np.ascontiguousarray(z, float)
     beta, residual = np.zeros(z.shape), z.copy()
-    flat = (array.reshape(len(z), -1) for array in (z, beta, residual))
-    converged = _fit_paths(*flat, np.tile(penalty, z.shape[1]), float(lam), float(ridge), *gram)
+    flat_z, flat_beta, flat_residual = (array.reshape(len(z), -1) for array in (z, beta, residual))
+    converged = _fit_paths(
+        flat_z,
+        flat_beta,
+        flat_residual,
+        np.tile(penalty, z.shape[1]),
+        float(lam),
+        float(ridge),
+        *gram,
+    )
     return beta, residual, converged
 
 
@@ -78,7 +86,7 @@ def _fit_paths(
         top = _largest_outside(residual, inverse_penalty)
         n_steps = int(np.log(target / top) / np.log(_PATH_RATIO)) + 1 if top > target else 0
         members = np.empty(len(z), np.int64)
-        size, step = np.int64(0), 1
+        size, step = len(z) * 0, 1  # a literal 0 would compile _screen twice
         while step <= n_steps:
             size = _screen(residual, inverse_penalty, members, size, _WORTH_SCREENING * target)
             strong = members[:size]

@@ -39,7 +39,7 @@ def check_jobs(n_jobs: Any) -> int | None:
     """Return a number of cores as joblib counts them, or refuse it."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise InputError(f"n_jobs must be a number of cores, or -1 for all; got {n_jobs!r}.")
-    return n_jobs
+    return None if n_jobs is None else int(n_jobs)
 
 
 def run_blocks(
@@ -50,7 +50,7 @@ def run_blocks(
     description: str = "",
     total: int | None = None,
 ) -> Iterator[Result]:
-    """Yield ``work(task)`` for each task, in order, with only a few tasks in memory at once.
+    """Yield ``work(task)`` for each task, in order. Only a few tasks are made ahead of time.
 
     Threads do the work unless ``joblib.parallel_config`` names another backend, so ``work`` and
     the tasks must pickle. BLAS runs on one thread, which makes results independent of ``n_jobs``.

@@ -211,7 +211,8 @@ class SummaryData:
         known = checked.action != Action.UNKNOWN_STRAND
         if not known.all():
             table, checked = table[known].reset_index(drop=True), checked.take(known)
-        self._variants, self._checked, self._whole = table, checked, None
+        self._variants, self._checked = table, checked
+        self._whole: Self | None = None
         if not self.usable.any():
             raise InputError(f"No variant is left to analyse.\n{self.report}")
         self.n = float(table["n"].median())

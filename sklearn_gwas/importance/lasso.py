@@ -233,7 +233,7 @@ def _solve(
     beta, residual, converged = basil(hidden, gram, lam, ridge, everywhere)
     if labels is not None:
         beta, residual = labels.reveal(beta), labels.reveal(residual)
-    draw, variant = np.nonzero(beta.any(axis=1)[:, seen])
+    draw, variant = np.nonzero(np.any(beta, axis=1).take(seen, axis=1))
     at = draw, slice(None), seen[variant]
     return Entries(draw, rows[variant], beta[at], np.abs(residual[at])), converged
 

@@ -5,8 +5,10 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from sklearn_gwas.core.arrays import FilePath
+if TYPE_CHECKING:  # the command line imports this module before it needs NumPy
+    from sklearn_gwas.core.arrays import FilePath
 
 
 def _beside(path: Path) -> Path:
@@ -15,7 +17,7 @@ def _beside(path: Path) -> Path:
 
 
 @contextmanager
-def atomic_file(path: FilePath) -> Iterator[Path]:
+def atomic_file(path: "FilePath") -> Iterator[Path]:
     """Yield a temporary path with the same suffix, which replaces ``path`` on success."""
     draft = _beside(Path(path))
     try:
@@ -26,7 +28,7 @@ def atomic_file(path: FilePath) -> Iterator[Path]:
 
 
 @contextmanager
-def atomic_folder(path: FilePath) -> Iterator[Path]:
+def atomic_folder(path: "FilePath") -> Iterator[Path]:
     """Yield an empty folder whose files move into ``path`` on success.
 
     Files in ``path`` with other names stay: they may be the user's own.

@@ -37,21 +37,28 @@ class KnockoffTask:
     def sample(self) -> tuple[Factors, Floats]:
         """The factors, and z with its knockoffs in their order, of shape (draws, M + 1, p)."""
         factors, working = self.construction.load(), self.working
-        z, signs = working.z(factors.ld_rows), working.signs
+        z = working.z(factors.ld_rows)
         if len(self.cohorts) == self.n_folds:
-            return factors, factors.sample(z, working.places, self._noise(), signs)
+            return factors, self._draw(factors, z)
         # A search comes back to the same cohorts for every candidate.
         key = fingerprint(z, working.places, self.cohorts, self.construction.recipe)
         kind = ("draws", key, self.seed, self.n_draws, self.n_folds, working.source.n_genomes)
-        drawn = working.source.cache.load(
-            kind, lambda: {"z": factors.sample(z, working.places, self._noise(), signs)}
-        )
-        return factors, drawn["z"]
+        return factors, working.source.cache.load(kind, lambda: {"z": self._draw(factors, z)})["z"]
 
-    def _noise(self) -> Floats:
+    def _draw(self, factors: Factors, z: Floats) -> Floats:
+        """Every second draw mirrors the one before about their mean, which steadies the median."""
+        noise = self._noise((self.n_draws + 1) // 2)
+        noise = np.concatenate([noise, np.zeros_like(noise[:1])])
+        drawn = factors.sample(z, self.working.places, noise, self.working.signs)
+        draws = np.empty((self.n_draws, *drawn.shape[1:]))
+        draws[::2] = drawn[:-1]
+        np.subtract(2 * drawn[-1], drawn[: self.n_draws // 2], out=draws[1::2])
+        return draws
+
+    def _noise(self, count: int) -> Floats:
         """White noise. A draw's part of the stream does not depend on the number of draws."""
         block = self.working.source
-        shape = self.n_draws, self.construction.recipe.n_knockoffs + 2, block.size
+        shape = count, self.construction.recipe.n_knockoffs + 2, block.size
         noise = standard_normal(random_stream(self.seed, block.index, KNOCKOFF_STREAM), shape)
         if len(self.cohorts) < self.n_folds:
             noise *= np.float32(np.sqrt(len(self.cohorts) / self.n_folds))

@@ -31,7 +31,7 @@ class GhostKnockoffSampler(TransformerMixin, SummaryEstimator):
     method : {"maxent", "sdp", "equi"}
         How the copies are set apart from the originals.
     n_draws : int
-        Independent draws, which the filter aggregates.
+        Draws, which the filter aggregates. They come in antithetic pairs.
     random_state : int, optional
     n_jobs : int, optional
         Cores to use, also for the next step unless it has its own ``n_jobs``.

@@ -103,7 +103,7 @@ def _update_groups(precision: Floats, d: Floats, edges: Indices, share: float, p
                 slack[i, j] -= step[i, j]
         invert(slack)
         core = add_product(add_product(slack, step, np.zeros((size, size))), step, step.copy())
-        link = cut(precision, a, b, np.int64(0), len(d))
+        link = cut(precision, a, b, edges[0], len(d))
         add_product(link, add_product(core, link, np.zeros(link.shape)), precision)
 
 

@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import pytest
+from bed_reader import open_bed
 
 import sklearn_gwas as sg
 from sklearn_gwas.data.check.leaks import LENGTHS, distant_exposure
@@ -79,9 +80,12 @@ def test_two_real_opposite_effects_in_ld_are_left_alone(population, panel):
 
 def test_the_flip_that_susier_finds_is_found(shared):
     case = np.load(shared / "reference" / "susie" / "sim_1causal_flipped.npz")
-    print(list(case))
-    data = sg.SummaryData.from_arrays(case["z"], case["R"], float(case["n"]))
-    assert list(data.report.changed.index) == [int(case["flipped_index"])]
+    dosages = open_bed(shared / "data" / "1000G_eur_chr22.bed").read()[:, case["variant_index"]]
+    ld = np.corrcoef(np.where(np.isnan(dosages), np.nanmean(dosages, axis=0), dosages).T)
+    data = sg.SummaryData.from_arrays(case["z"], ld, float(case["n"]))
+    assert list(data.report.changed.index) == [case["flipped_index"]]
+    assert case["kriging01_loglr"].argmax() == case["flipped_index"]
+    assert np.corrcoef(data.expected_z, case["kriging01_mean"])[0, 1] > 0.85
 
 
 def test_phi_follows_the_signal_and_the_panel(population, panel, tight):
@@ -141,6 +145,7 @@ def test_an_excluded_region_is_never_selected(population, panel, tight):
     assert chroms == [{"1", "2", "3"}, {"1", "3"}]
 
 
+@pytest.mark.filterwarnings("ignore:The top signal")
 def test_findings_beside_a_dropped_variant_are_flagged(population, tight):
     z, kept = scores(population, dict.fromkeys(tight, 12)), np.arange(P) != tight[3]
     panel = Population(population.founders[kept], population.variants[kept]).panel(

@@ -9,7 +9,7 @@ from sklearn_gwas.io.writing import write_table
 
 @pytest.fixture(scope="session")
 def files(tmp_path_factory):
-    """A folder with genotypes ``ld.bed``, the saved ``panel``, and traits ``a``, ``b`` and ``c``."""
+    """A folder with genotypes ``ld.bed``, the saved ``panel``, and the traits a, b and c."""
     folder = tmp_path_factory.mktemp("study")
     population = make_population(1_500, spacing_bp=15_000, n_founders=150, random_state=0)
     people = pd.DataFrame({"person_id": [f"p{i}" for i in range(400)]})

@@ -105,7 +105,7 @@ def test_no_discovery_is_a_result_that_says_why(data, study):
     empty = sg.CITLasso(random_state=0).fit(data).select()
     assert empty.empty
     assert "at least 3 independent signals" in empty.attrs["note"]
-    assert empty.dtypes.equals(sg.CITLasso(n_draws=1).fit(study.data).select().dtypes)
+    assert list(empty) == list(sg.CITLasso(n_draws=1).fit(study.data).select())
 
 
 def test_sets_loci_and_purity_describe_the_selection(study):

@@ -16,6 +16,7 @@ def run(*words):
 
 def content(folder):
     files = [f for f in folder.rglob("*") if f.is_file() and not f.name.startswith(".")]
+    files.remove(folder / "report.html")  # it names the options of the last run
     return {file.relative_to(folder): file.read_bytes() for file in files}
 
 
@@ -40,6 +41,12 @@ def constructed(monkeypatch):
     cache.clear_memory()
     monkeypatch.setattr(Construction, "_compute", counted)
     return blocks, failures
+
+
+def test_the_report_describes_the_panel(small, whole):
+    assert f"The panel has {len(small.variants):,} variants" in (whole / "report.html").read_text(
+        "utf-8"
+    )
 
 
 def test_select_finds_the_knockoffs_that_panel_saved(small, whole, tmp_path, constructed):

@@ -18,7 +18,7 @@ STRONG = 4.5
 _FLOOR = 0.01
 _WINDOW = 31
 # In units of the panel's noise: the mean r², and a single one, from which LD is believed.
-_TYPICAL, _EXCEPTIONAL = 1.1, 6.0
+_TYPICAL, _EXCEPTIONAL = 1.1, 9.0
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,8 @@ class _Surroundings:
         shares += (1 - shares) * squares**2  # close proxies keep all of theirs
         smooth = uniform_filter1d(shares, _WINDOW)
         self.known.append(smooth[self.own])
-        return shares * values, smooth
+        doubt = uniform_filter1d(_doubt(n * squares), _WINDOW // 2)
+        return shares * values, smooth + (1 - smooth) * doubt
 
     def unknown(self, indices: Indices) -> Floats:
         """For each effect, the share of its LD with the block's variants that the fit lacks."""
@@ -133,6 +134,15 @@ class _Surroundings:
             if (home := self.home(j)) is not None:
                 row[:], row[home.near] = 1, 0
         return unknown
+
+
+def _doubt(chi_square: Floats) -> Floats:
+    """The variance of a true r, in units of the panel's noise, where most are 0 and a few are not.
+
+    This is the posterior variance if a tenth of them have four times the noise's variance.
+    """
+    real = 1 / (1 + 9 * np.sqrt(5) * np.exp(-0.4 * chi_square.clip(max=100)))
+    return 0.8 * real + 0.64 * real * (1 - real) * chi_square
 
 
 def _mean_squares(matrix: Floats, row: int) -> Floats:

@@ -6,11 +6,13 @@ the residuals' variance grows with the exposure, Σ b²·exp(−distance / lengt
 """
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy.optimize import lsq_linear
 
 from sklearn_gwas.core.arrays import Floats, Indices
 
 LENGTHS = np.array([1e5, 4e5, 1.6e6])[:, None]
+# More than this mean r² at each length, or squared error in r, is signal rather than LD.
+_LARGEST_R2, _LARGEST_ERROR = [0.012, 0.004, 0.001], 0.003
 _LARGEST_SQUARE = 25.0
 _MOST_ROWS = 100_000
 # The largest leaks pass for effects, and are missing from the residuals.
@@ -36,21 +38,27 @@ def distant_exposure(places: Floats, gains: Floats, low: Floats, high: Floats) -
     return exposure
 
 
-def leak_weights(squares: Floats, noise: Floats, reach: Floats, exposure: Floats) -> Floats:
-    """What each row of ``exposure`` adds to φ, by weighted non-negative least squares.
+def leak_weights(
+    squares: Floats, noise: Floats, reach: Floats, exposure: Floats, n_genomes: float
+) -> Floats:
+    """What each row of ``exposure`` adds to φ, by weighted least squares within bounds.
 
-    Confounding and polygenic signal, which grows with ``reach``, are fitted beside them.
+    Confounding and polygenic signal, which grows with ``reach`` and gathers around strong effects,
+    are fitted beside them.
     """
     rows = slice(None, None, len(squares) // _MOST_ROWS + 1)
-    design = np.vstack([np.ones(len(squares[rows])), reach[rows], exposure[:, rows]])
-    squares, noise = squares[rows], noise[rows]
-    expected = noise + design[2:].sum(axis=0) / 1_000
+    squares, noise, reach, exposure = squares[rows], noise[rows], reach[rows], exposure[:, rows]
+    others = [np.ones(len(squares)), reach, reach * exposure[1]]
+    design = np.vstack([exposure, *others])
+    largest = np.r_[_LARGEST_R2, _LARGEST_ERROR * max(n_genomes, 1), [np.inf] * len(others)]
+    expected = noise + exposure[:-1].sum(axis=0) / 1_000
     for _ in range(3):
         columns = design / expected
         response = (np.minimum(squares, _LARGEST_SQUARE * expected) - noise) / expected
         sizes = np.linalg.norm(columns, axis=1).clip(1e-6)
         products = columns @ columns.T / sizes / sizes[:, None] + 1e-8 * np.eye(len(design))
         lower = np.linalg.cholesky(products)
-        weights = nnls(lower.T, np.linalg.solve(lower, columns @ response / sizes))[0] / sizes
+        target = np.linalg.solve(lower, columns @ response / sizes)
+        weights = lsq_linear(lower.T, target, (0, largest * sizes), "bvls").x / sizes
         expected = noise + weights @ design
-    return _ALLOWANCE * weights[2:] / (1 + weights[0])
+    return _ALLOWANCE * weights[: len(exposure)] / (1 + weights[len(exposure)])

@@ -65,14 +65,15 @@ def _likely_cause(tasks: Iterable[BlockTask]) -> str:
     own, other = own[closest], other[closest]
     sizes_agree = pd.Series(np.abs(own)).corr(pd.Series(np.abs(other)), method="spearman")
     signs_agree = (own * other > 0)[np.abs(own) >= np.median(np.abs(own))].mean()
-    if sizes_agree < 0.2:
+    if sizes_agree < 0.2 and signs_agree < 0.65:
         return (
             "Variants in near-perfect LD have unrelated z, so the LD is likely in another order "
             "than the variants, or of another region."
         )
-    if signs_agree < 0.9 and not any_negative:
+    only_signs = signs_agree < 0.9 and sizes_agree > 0.6
+    if only_signs and not any_negative:
         return "The LD has no negative entry, so it is likely r² or |r|. Give the signed r."
-    if signs_agree < 0.9:
+    if only_signs:
         return (
             "The sizes of z agree with the LD but the signs do not, so z and the LD likely count "
             "different alleles. Check which column is the effect allele, in both."

@@ -21,7 +21,7 @@ class Study:
     """Matched variants, of which those in ``blocks[k]`` begin at row ``starts[k]``."""
 
     def __init__(self, variants: pd.DataFrame, panel: LDPanel, n_reference: float | None) -> None:
-        self.panel, self._n_reference = panel, n_reference
+        self.panel, self.n_reference = panel, n_reference
         self.block = variants["block"].to_numpy()
         self.starts = np.flatnonzero(np.diff(self.block, prepend=-1))
         self.blocks = self.block[self.starts]
@@ -74,7 +74,7 @@ class Study:
             before = margin(low, first, low, min(inside, stop))
             after = margin(stop, high, max(outside, first), high)
             yield BlockTask(
-                PanelBlock.of(panel, block, self._n_reference),
+                PanelBlock.of(panel, block, self.n_reference),
                 self._z[first:stop],
                 self._n[first:stop],
                 self._unknown[first:stop],

@@ -17,7 +17,7 @@ _LARGEST_SQUARE = 25.0
 _FEWEST = 30
 
 
-def with_leaks(found: Findings, usable: Mask) -> Floats:
+def with_leaks(found: Findings, usable: Mask, n_genomes: float | None) -> Floats:
     """φ with the noise that strong effects add beyond what the panel's size explains."""
     loose = usable & (found.innovation_variance > _LOOSE)
     if loose.sum() < _FEWEST or not found.gains.any():
@@ -25,7 +25,9 @@ def with_leaks(found: Findings, usable: Mask) -> Floats:
     # The last row is for a panel of another ancestry, whose errors exceed those of sampling.
     exposure = np.vstack([found.exposure, found.noise - 1])
     squares = (found.innovation**2 / found.innovation_variance)[loose]
-    weights = leak_weights(squares, found.noise[loose], found.reach[loose], exposure[:, loose])
+    weights = leak_weights(
+        squares, found.noise[loose], found.reach[loose], exposure[:, loose], n_genomes or 0
+    )
     return found.noise + weights @ exposure
 
 

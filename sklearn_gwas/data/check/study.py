@@ -123,7 +123,7 @@ def _settle(
     for _ in range(_MOST_ROUNDS):
         found = study.check(waiting, background, common, n_jobs)
         usable = (found.action < Action.OUTLIER) & ~excluded
-        noise = with_leaks(found, usable)
+        noise = with_leaks(found, usable, study.n_reference)
         scales = residual_scales(found._replace(noise=noise), usable, study.block)
         beyond = np.maximum.reduceat(scales[0] * noise - found.noise, study.starts)
         expected = np.minimum.reduceat(found.noise, study.starts) + background[study.blocks]
