@@ -3,6 +3,7 @@
 Commands import NumPy and the rest only when they run, so that ``--help`` is quick.
 """
 
+import gc
 import os
 import sys
 import warnings
@@ -42,8 +43,6 @@ def make_app() -> App:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return the exit status. Bad input ends with one message."""
-    # Blocks are small, so the cores go to blocks and traits rather than to BLAS.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = show_warning
@@ -56,3 +55,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"Error: {describe(error)}", file=sys.stderr)
         return 1
     return 0
+
+
+def program() -> int:
+    """``main`` in a process of its own, whose settings it may therefore change."""
+    # Blocks are small, so the cores go to blocks and traits rather than to BLAS.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # The imports make millions of objects that live to the end. Scanning them takes a second.
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status

@@ -1,19 +1,74 @@
-"""Factorisations of positive definite matrices, for row-major arrays of either precision."""
+"""Factorisations of positive definite matrices, for row-major arrays of either precision.
+
+SciPy's Python wrappers hold the GIL, which would keep threads from sharing the blocks. So its
+LAPACK and BLAS are called through their C entry points. A row-major upper triangle is the lower one
+to them.
+"""
+
+import ctypes
+from functools import cache
+from typing import Any
 
 import numpy as np
-from scipy.linalg import get_blas_funcs, get_lapack_funcs
+from numba.extending import get_cython_function_address
 
 from sklearn_gwas.core.arrays import Floats, Indices
+from sklearn_gwas.core.jit import kernel
+
+
+@cache
+def _routine(library: str, name: str, n_arguments: int) -> Any:
+    address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * n_arguments)(address)
+
+
+def _call(library: str, name: str, dtype: np.dtype, *arguments: Any) -> None:
+    """Fortran takes every argument by its address."""
+    pointers = [
+        a.ctypes.data
+        if isinstance(a, np.ndarray)
+        else (ctypes.byref(ctypes.c_int(a)) if isinstance(a, int) else a)
+        for a in arguments
+    ]
+    _routine(library, {"f": "s", "d": "d"}[dtype.char] + name, len(pointers))(*pointers)
+
+
+def _in_place(name: str, matrix: Floats, *options: bytes) -> Floats:
+    size, status = len(matrix), np.zeros(1, np.intc)
+    if matrix.shape != (size, size):
+        raise ValueError(f"The matrix must be square; got shape {matrix.shape}.")
+    _call("lapack", name, matrix.dtype, b"L", *options, size, matrix, max(size, 1), status)
+    if status[0]:
+        raise np.linalg.LinAlgError("The matrix is not positive definite.")
+    return matrix
+
+
+def _triangular(name: str, upper: Floats, rows: Floats, transposed: bool = False) -> Floats:
+    upper, out = np.ascontiguousarray(upper), np.array(rows, upper.dtype, order="C")
+    size, one = len(upper), np.ones(1, upper.dtype)
+    if upper.shape != (size, size) or out.shape[-1] != size:
+        raise ValueError(f"Shapes {out.shape} and {upper.shape} do not match.")
+    if out.size:
+        options = b"L", b"L", b"T" if transposed else b"N", b"N"
+        shape = size, out.size // size
+        _call("blas", name, upper.dtype, *options, *shape, one, upper, size, out, size)
+    return out
+
+
+@kernel
+def _clear_lower(matrix: Floats) -> None:
+    for i in range(len(matrix)):
+        for j in range(i):
+            matrix[i, j] = 0
 
 
 def cholesky(matrix: Floats, shift: float = 0.0) -> Floats:
     """Upper triangular ``U`` with ``U.T @ U == matrix + shift * I``, or ``LinAlgError``."""
-    work = np.array(matrix, order="C")
-    work.flat[:: len(work) + 1] += shift
-    lower, info = get_lapack_funcs("potrf", dtype=work.dtype)(work.T, lower=1, overwrite_a=1)
-    if info:
-        raise np.linalg.LinAlgError("The matrix is not positive definite.")
-    return lower.T
+    work = np.array(matrix, np.result_type(matrix, np.float32), order="C")
+    if shift:
+        work.flat[:: len(work) + 1] += shift
+    _clear_lower(_in_place("potrf", work))
+    return work
 
 
 def is_positive_definite(matrix: Floats, shift: float = 0.0) -> bool:
@@ -25,28 +80,30 @@ def is_positive_definite(matrix: Floats, shift: float = 0.0) -> bool:
     return True
 
 
+def inverse_root(matrix: Floats) -> Floats:
+    """Upper triangular ``R`` with ``R @ R.T`` the inverse of a positive definite matrix."""
+    return _in_place("trtri", cholesky(matrix), b"N")
+
+
 def inverse(matrix: Floats) -> Floats:
     """The inverse of a positive definite matrix."""
-    upper = cholesky(matrix)
-    lower, _ = get_lapack_funcs("trtri", dtype=upper.dtype)(upper.T, lower=1, overwrite_c=1)
-    return lower.T @ lower
+    root = inverse_root(matrix)
+    return root @ root.T
 
 
 def whiten(upper: Floats, rows: Floats) -> Floats:
     """``rows @ inv(upper)``: rows of covariance ``upper.T @ upper`` become independent."""
-    solve = get_blas_funcs("trsm", dtype=upper.dtype)
-    return solve(1.0, upper.T, np.atleast_2d(rows).T, lower=1).T.reshape(rows.shape)
+    return _triangular("trsm", upper, rows)
 
 
 def colour(upper: Floats, rows: Floats) -> Floats:
-    """``rows @ upper``, at half the cost of a full product. It may overwrite ``rows``."""
-    multiply = get_blas_funcs("trmm", dtype=upper.dtype)
-    return multiply(1.0, upper.T, rows.T, lower=1, overwrite_b=1).T
+    """``rows @ upper``, at half the cost of a full product."""
+    return _triangular("trmm", upper, rows)
 
 
 def solve(upper: Floats, rows: Floats) -> Floats:
     """``rows @ inv(upper.T @ upper)``."""
-    return get_lapack_funcs("potrs", dtype=upper.dtype)(upper.T, rows.T, lower=1)[0].T
+    return _triangular("trsm", upper, whiten(upper, rows), transposed=True)
 
 
 def rearranged(matrix: Floats, order: Indices) -> Floats:

@@ -4,12 +4,10 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.spatial.distance import squareform
 
 from sklearn_gwas.core.arrays import Floats, Indices, Mask
 from sklearn_gwas.core.jit import kernel
-from sklearn_gwas.core.linalg import inverse, rearranged
+from sklearn_gwas.core.linalg import inverse, inverse_root, rearranged
 from sklearn_gwas.knockoffs.small_matrices import cut, invert
 
 _SMALL_GROUP = 64
@@ -20,10 +18,41 @@ def cluster_variants(ld: Floats, cutoff: float = 0.5) -> Indices:
 
     The labels count from 0, in order of first appearance.
     """
-    if len(ld) == 1:
-        return np.zeros(1, np.int64)
-    distances = 1 - np.abs(squareform(ld, checks=False)).clip(max=1)
-    return pd.factorize(fcluster(linkage(distances, "average"), 1 - cutoff, "distance"))[0]
+    return pd.factorize(_average_linkage(np.abs(ld, dtype=float), float(cutoff)))[0]
+
+
+@kernel
+def _average_linkage(similarity: Floats, cutoff: float) -> Indices:
+    """Nearest-neighbour chains. Unlike SciPy's, they stop at the cutoff and release the GIL."""
+    p = len(similarity)
+    label, size, chain = np.empty(p, np.int64), np.empty(p), np.empty(p, np.int64)
+    for i in range(p):
+        label[i], size[i] = i, 1
+    # A size of 0 marks a group that was absorbed, or that has no partner left.
+    for first in range(p):
+        chain[0], length = first, 1
+        while size[first]:
+            a = chain[length - 1]
+            b = previous = chain[length - 2] if length > 1 else -1
+            row, best = similarity[a], similarity[a, b] if length > 1 else -1.0
+            for k in range(first, p):
+                if row[k] > best and size[k] and k != a:
+                    b, best = k, row[k]
+            if best < cutoff:
+                size[a], length = 0, max(length - 1, 1)
+            elif b != previous:
+                chain[length], length = b, length + 1
+            else:
+                a, b = min(a, b), max(a, b)
+                share = size[a] / (size[a] + size[b])
+                for k in range(first, p):
+                    merged = share * similarity[a, k] + (1 - share) * similarity[b, k]
+                    similarity[a, k] = similarity[k, a] = merged
+                size[a], size[b], label[b] = size[a] + size[b], 0, a
+                length = max(length - 2, 1)
+    for i in range(p):
+        label[i] = label[label[i]]
+    return label
 
 
 def group_order(groups: Indices) -> tuple[Indices, Indices]:
@@ -40,10 +69,13 @@ def choose_representatives(ld: Floats, groups: Indices, threshold: float = 0.5) 
     """
     order, edges = group_order(groups)
     ld = rearranged(ld, order)
-    precision = inverse(ld)
+    # Only the inverse's diagonal blocks are needed. They overwrite those of its root.
+    precision = inverse_root(ld)
     for a, b in pairwise(edges.tolist()):
-        if b - a > _SMALL_GROUP:
-            precision[a:b, a:b] = inverse(precision[a:b, a:b])
+        if b - a > 1:
+            rows = precision[a:b, a:]
+            block = rows @ rows.T
+            precision[a:b, a:b] = inverse(block) if b - a > _SMALL_GROUP else block
     chosen = np.empty(len(ld), bool)
     chosen[order] = _choose(ld, precision, edges, threshold)
     return chosen

@@ -13,7 +13,11 @@ from distributed import Client, LocalCluster
 import sklearn_gwas
 from sklearn_gwas.cli import main
 
-PROGRAM = [sys.executable, "-c", "import sys; from sklearn_gwas.cli import main; sys.exit(main())"]
+PROGRAM = [
+    sys.executable,
+    "-c",
+    "import sys; from sklearn_gwas.cli import program; sys.exit(program())",
+]
 
 
 def results(out):
