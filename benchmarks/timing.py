@@ -66,6 +66,10 @@ def markdown_table(header, rows):
     return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
 
 
+def _two_digits(value):
+    return f"{float(f'{value:.2g}'):,g}"
+
+
 def timing_table(rows):
     """The Markdown table of what ``measure()`` yields."""
 
@@ -76,7 +80,7 @@ def timing_table(rows):
             f"{entry['seconds']:.3g}",
             f"{entry['peak_mb']:,.0f}" if entry["peak_mb"] else "",
             f"{entry['baseline']}: {peer:.3g} s" if peer else "",
-            f"{peer / entry['seconds']:,.1f}×" if peer else "",
+            f"{_two_digits(peer / entry['seconds'])}×" if peer else "",
             entry["target"] or "",
         ]
 
