@@ -242,7 +242,8 @@ def _assess(panel: "LDPanel", panel_index: Indices, study_eaf: Any) -> tuple[lis
     )
     if not populations.labelled:
         remedy += " and a sample file (samples=, --samples), or list its people (keep=, --keep)"
-    return [*notes, f"{remedy}."], errors is not None
+    own = "If these are the study's own people, say so (in_sample=True, --in-sample)."
+    return [*notes, f"{remedy}. {own}"], errors is not None
 
 
 def _frequency_errors(

@@ -8,8 +8,7 @@ import pandas as pd
 
 from sklearn_gwas.core.arrays import Floats
 from sklearn_gwas.data.check.mending import MEDIAN_CHI_SQUARE, Action
-from sklearn_gwas.data.check.study import Checked, Verdict
-from sklearn_gwas.data.ldscore import chi_square_line
+from sklearn_gwas.data.check.study import SEVERE_CONFOUNDING, Checked, Verdict
 from sklearn_gwas.data.matching import Match
 from sklearn_gwas.data.panel import LDPanel
 
@@ -159,10 +158,6 @@ def make_report(
         "flipped": int((action == Action.FLIPPED).sum()),
         "set_aside": int((~usable & ~unknown).sum()),
     }
-    intercept = error = math.nan
-    if checked.ld_score is not None:
-        line = chi_square_line(z[usable], checked.ld_score[usable], variants["n"].median())
-        intercept, error = line.estimate[0], line.standard_error[0]
     return Report(
         counts,
         dropped,
@@ -170,12 +165,12 @@ def make_report(
         _block_table(variants["block"].to_numpy(), z, checked.noise, verdict, panel),
         verdict.mismatch,
         float(np.median(z**2) / MEDIAN_CHI_SQUARE),
-        float(intercept),
-        float(error),
+        verdict.intercept,
+        verdict.intercept_se,
         verdict.confounding,
         n_reference,
         match.notes,
-        [*match.warnings, *notes, *_changed_leads(variants, checked)],
+        [*match.warnings, *notes, *_changed_leads(variants, checked), *_inflation(verdict)],
     )
 
 
@@ -190,6 +185,16 @@ def _block_table(
         mismatch=verdict.block_mismatch.reindex(blocks).to_numpy(),
     )
     return table.set_axis(pd.Index(blocks, name="block"))
+
+
+def _inflation(verdict: Verdict) -> list[str]:
+    if verdict.confounding <= SEVERE_CONFOUNDING:
+        return []
+    return [
+        f"z is inflated {verdict.confounding:.1f}-fold, by relatives or population structure in "
+        "the study, or by a panel of another ancestry. z is corrected, but the error rates were "
+        "measured only for milder cases. Run the GWAS with a mixed model or principal components."
+    ]
 
 
 def _changed_leads(variants: pd.DataFrame, checked: Checked) -> list[str]:

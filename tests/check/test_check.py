@@ -128,6 +128,12 @@ def test_confounding_is_corrected_and_polygenic_signal_is_not(population, panel)
     assert polygenic.confounding < 1.15
 
 
+def test_severe_inflation_is_said_aloud(population, panel):
+    with pytest.warns(sg.DataWarning, match="mixed model"):
+        report = checked(population, panel, scores(population, noise=3)).report
+    assert report.confounding == pytest.approx(3, abs=0.7)
+
+
 def test_variants_of_far_fewer_people_are_set_aside(population, panel, tight):
     share = np.where(np.arange(P) % 10 == 0, 0.2, 1.0)
     z = np.sqrt(share) * scores(population, {tight[1]: 25})

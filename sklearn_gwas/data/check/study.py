@@ -13,9 +13,11 @@ from sklearn_gwas.data.check.mending import Action
 from sklearn_gwas.data.check.refusal import mismatch_scores, refuse_mismatch
 from sklearn_gwas.data.check.rounds import Study
 from sklearn_gwas.data.check.scales import residual_scales, with_leaks
+from sklearn_gwas.data.ldscore import chi_square_line
 from sklearn_gwas.data.panel import LDPanel
 from sklearn_gwas.data.working import MOST_GENOMES, finite_size
 
+SEVERE_CONFOUNDING = 1.75
 _COMMON_FLIPS = 3e-4
 _MOST_ROUNDS, _NOISIER, _OVERSHOOT = 4, 0.6, 1.5
 
@@ -50,11 +52,13 @@ class Checked:
 
 @dataclass(frozen=True)
 class Verdict:
-    """The study's variance inflation, and its mismatch with the LD, overall and by block."""
+    """The study's variance inflation, mismatch with the LD (also by block) and LD-score intercept."""
 
     confounding: float
     mismatch: float
     block_mismatch: pd.Series
+    intercept: float = math.nan
+    intercept_se: float = math.nan
 
 
 def check_study(
@@ -82,6 +86,11 @@ def check_study(
     mismatch, block_mismatch = mismatch_scores(z, found._replace(noise=tolerance), usable, block)
     tasks = study.tasks(study.blocks, np.zeros(len(panel.blocks)), False)
     refuse_mismatch(mismatch / _plain_inflation(z[usable], confounding), action, tasks)
+    line = chi_square_line(z[usable], found.ld_score[usable], variants["n"].median())
+    intercept, error = line.estimate[0], line.standard_error[0]
+    if confounding > SEVERE_CONFOUNDING:
+        # Among relatives LD spans the genome, and the residuals show only part of what it adds.
+        confounding = float(np.fmax(confounding, intercept - 2 * error))
     shrink = 1 / math.sqrt(confounding)
     checked = Checked(
         action,
@@ -94,7 +103,7 @@ def check_study(
         noise * factors - found.noise,
         found.ld_score,
     )
-    return checked, Verdict(confounding, mismatch, block_mismatch)
+    return checked, Verdict(confounding, mismatch, block_mismatch, float(intercept), float(error))
 
 
 def _plain_inflation(z: Floats, confounding: float) -> float:
