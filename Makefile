@@ -7,7 +7,7 @@ demo: .venv/.plot
 	$(BIN)/sklearn-gwas demo
 
 test: .venv/.test
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

@@ -9,7 +9,7 @@ _CIT_LASSO = (
 )
 _TAUCOR = (
     "Svishcheva G. R. et al. (2024). A new method for conditional gene-based analysis effectively "
-    "accounts for the regional polygenic background. Genes."
+    "accounts for the regional polygenic background. Genes. doi:10.3390/genes15091174"
 )
 _SUSIE = (
     "Wang G. et al. (2020). A simple new approach to variable selection in regression, with "

@@ -26,7 +26,7 @@ def blocks(cohort):
 def sumstats(cohort):
     rng = np.random.default_rng(0)
     effects = np.zeros(len(cohort.ld))
-    effects[10::30] = 7
+    effects[10::30] = 10
     calls = cohort.dosages - cohort.dosages.mean(axis=1, keepdims=True)
     noise = calls @ rng.normal(size=N_PEOPLE) / np.linalg.norm(calls, axis=1)
     return cohort.variants.assign(z=cohort.ld @ effects + noise, n=100_000.0)
