@@ -87,7 +87,7 @@ def beside_baselines():
 
     work = f"`CITLasso.fit`, construction included, {len(spans)} blocks of height"
     yield row(work, best_time(ours), None, "plain NumPy", best_time(plain, 1))
-    ld = 0.99 * panel.ld(np.arange(300)) + 0.01 * np.eye(300)
+    ld = 0.99 * panel.ld(np.arange(100)) + 0.01 * np.eye(100)
     yield beside_cvxpy(ld[:25, :25])
     if find_spec("knockpy"):
         yield beside_knockpy(ld, rng)
@@ -120,7 +120,8 @@ def beside_knockpy(ld, rng):
         GaussianSampler(z[None], mu=np.zeros(p), Sigma=ld, method="maxent").sample_knockoffs()
 
     work = f"Construct and sample one ungrouped knockoff, {p} variants"
-    return row(work, best_time(ours), None, "knockpy", best_time(peer, 1))
+    name = "knockpy" if find_spec("choldate") else "knockpy without choldate"
+    return row(work, best_time(ours), None, name, best_time(peer, 1))
 
 
 def kernels():
