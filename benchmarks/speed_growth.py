@@ -41,6 +41,23 @@ def one_huge_group(size=4_000):
     return Population(founders, real.variants, tract_cm=100)
 
 
+def ten_genomes(folder, copies=10):
+    """The usual genome and its trait, ten times along each chromosome."""
+    prefix, trait = tiled_genome()[0], folder / "ten.tsv.gz"
+    calls = prefix.with_suffix(".bed").read_bytes()
+    (folder / "ten.bed").write_bytes(calls + calls[3:] * (copies - 1))
+    (folder / "ten.fam").write_bytes(prefix.with_suffix(".fam").read_bytes())
+    table = pd.read_csv(trait_file(650_000, 0), sep="\t")
+    table = pd.concat(
+        table.assign(variant_id=table["variant_id"] + f"_{k}", pos=table["pos"] + k * 10**8)
+        for k in range(copies)
+    )
+    write_table(table, trait)
+    bim = table.assign(cm=0)[["chrom", "variant_id", "cm", "pos", "effect_allele", "other_allele"]]
+    bim.to_csv(folder / "ten.bim", sep="\t", header=False, index=False)
+    return [trait], folder / "ten.bed"
+
+
 def measure():
     with tempfile.TemporaryDirectory(dir=WORK) as name:
         folder, real = Path(name), real_population()
@@ -59,9 +76,8 @@ def measure():
         yield row("4,000 variants in 50,000 genomes", *cost, target=LIMIT)
         cost = select(*study_files(folder, one_huge_group(), 500, 4_000))
         yield row("One block of 4,000 with a group of 2,000", *cost, target=LIMIT)
-    genotypes = tiled_genome(6_500_000)[0].with_suffix(".bed")
-    cost = select([trait_file(6_500_000, 0)], genotypes, cores=2)
-    yield row("6.5 million variants in automatic blocks, on two cores", *cost, target=LIMIT)
+        cost = select(*ten_genomes(folder), cores=2)
+        yield row("6.5 million variants in automatic blocks, on two cores", *cost, target=LIMIT)
 
 
 if __name__ == "__main__":
