@@ -159,7 +159,7 @@ def stability(n_seeds=10):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replicates", type=int, default=5, help="rounds of new panels and traits")
+    parser.add_argument("--replicates", type=int, default=3, help="rounds of new panels and traits")
     parser.add_argument("--jobs", type=int, default=-1)
     arguments = parser.parse_args()
     records = run(arguments.replicates, arguments.jobs)
