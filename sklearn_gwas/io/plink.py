@@ -200,5 +200,7 @@ def write_plink(
         "allele_2": variants["other_allele"],
     }
     calls = dosages if dosages.dtype == np.int8 else dosages.astype(np.float32, copy=False)
-    to_bed(path, calls.T, {key: list(column) for key, column in properties.items()}, num_threads=1)
+    lists = {key: list(column) for key, column in properties.items()}
+    with atomic_folder(path.parent) as draft:
+        to_bed(draft / path.name, calls.T, lists, num_threads=1)
     return path
