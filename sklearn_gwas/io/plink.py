@@ -13,6 +13,7 @@ import pyarrow as pa
 from sklearn_gwas.core.arrays import FilePath, Floats, Indices
 from sklearn_gwas.core.errors import InputError, import_extra
 from sklearn_gwas.core.jit import kernel
+from sklearn_gwas.io.atomic import atomic_folder
 from sklearn_gwas.io.cells import to_numbers
 from sklearn_gwas.io.dosages import FileReader, Genotypes, reading, variant_table
 from sklearn_gwas.io.filesets import BED_MAGIC

@@ -52,7 +52,7 @@ class Checked:
 
 @dataclass(frozen=True)
 class Verdict:
-    """The study's variance inflation, mismatch with the LD (also by block) and LD-score intercept."""
+    """The variance inflation, the mismatch with the LD, and the LD-score intercept."""
 
     confounding: float
     mismatch: float
