@@ -228,7 +228,9 @@ class _Analysis:
 
 
 def _tables(model: "FineMapper", data: "SummaryData") -> dict[str, "pd.DataFrame"]:
-    variants = data.variants[["variant_id", "chrom", "pos", "effect_allele", "other_allele", "z"]]
+    from sklearn_gwas.data.findings import VARIANT_COLUMNS
+
+    variants = data.variants[[*VARIANT_COLUMNS, "z"]]
     variants = variants.assign(pip=model.pip_, coef=model.coef_, beta=model.beta_)
     tables = {
         "sets.tsv": model.sets_,

@@ -102,9 +102,10 @@ def _analyse(
 def selection_outcome(model: "CITLasso", trait: str, names: GeneNames) -> Outcome:
     """The tables and the words for a fitted model."""
     from sklearn_gwas import metrics
+    from sklearn_gwas.data.findings import VARIANT_COLUMNS
 
     data, selected = model.data_, model.select()
-    variants = data.variants[["variant_id", "chrom", "pos", "effect_allele", "other_allele", "z"]]
+    variants = data.variants[[*VARIANT_COLUMNS, "z"]]
     variants = variants.assign(
         w=model.w_, qvalue=model.qvalues_, frequency=model.frequency_, group=model.groups_
     )

@@ -9,6 +9,8 @@ from sklearn_gwas.core.arrays import Floats, Indices, Mask
 from sklearn_gwas.data.report import GENOME_WIDE_Z
 from sklearn_gwas.data.summary import SummaryData
 
+# The columns that name a variant in every table of results.
+VARIANT_COLUMNS = ["variant_id", "chrom", "pos", "effect_allele", "other_allele"]
 LOCUS_GAP = 1_000_000
 _BESIDE = 100_000
 _SIMILAR_Z = 0.9

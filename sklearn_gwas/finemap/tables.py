@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 
 from sklearn_gwas.core.arrays import Floats, Indices
-from sklearn_gwas.data.findings import beside_dropped
+from sklearn_gwas.data.findings import VARIANT_COLUMNS, beside_dropped
 from sklearn_gwas.data.summary import SummaryData
 from sklearn_gwas.finemap.signals import Joined, Signal, WeighedFit
 from sklearn_gwas.finemap.windows import Window
 
-_DESCRIPTION = ["variant_id", "chrom", "pos", "effect_allele", "other_allele"]
 _SOME_EVIDENCE = 1.0  # log Bayes factor
 _NOISY_PANEL = 1.5
 
@@ -73,7 +72,7 @@ def member_table(
     return pd.DataFrame(
         {
             "set": np.repeat(np.arange(1, len(signals) + 1), sizes),
-            **{name: variants[name].array[rows] for name in _DESCRIPTION},
+            **{name: variants[name].array[rows] for name in VARIANT_COLUMNS},
             **{name: values[rows] for name, values in per_variant.items()},
             "inclusion": np.concatenate([np.empty(0), *shares]),
             "coverage": np.repeat(_each(signals, float, lambda s: s.credible_set.coverage), sizes),

@@ -18,7 +18,6 @@ from sklearn_gwas.data.summary import SummaryData
 from sklearn_gwas.knockoffs.draws import Draws, passes
 from sklearn_gwas.knockoffs.importances import Importances
 
-_DESCRIPTION = ["variant_id", "chrom", "pos", "effect_allele", "other_allele", "z"]
 _REFIT_RIDGE = 0.01
 
 
@@ -127,7 +126,7 @@ class KnockoffFilter(TransformerMixin, SummaryEstimator):
         sets = pd.factorize(self.groups_[rows])[0] + 1
         loci = findings.number_loci(data, rows)
         known = np.bincount(loci, findings.near_significant(data, rows)) > 0
-        table = data.variants.iloc[rows][_DESCRIPTION].assign(
+        table = data.variants.iloc[rows][[*findings.VARIANT_COLUMNS, "z"]].assign(
             w=self.w_[rows],
             qvalue=qvalues[rows],
             frequency=self._draws.frequency(fdr)[rows],

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn_gwas.core.arrays import Floats, Indices, Mask
 from sklearn_gwas.data.check.block import Findings
 from sklearn_gwas.data.check.leaks import leak_weights
+from sklearn_gwas.data.check.mending import MEDIAN_CHI_SQUARE
 from sklearn_gwas.data.ldscore import fit_line
 
 # A panel cannot measure smaller conditional variances reliably.
@@ -37,7 +38,7 @@ def residual_scales(found: Findings, usable: Mask, block: Indices) -> tuple[floa
     if loose.sum() < _FEWEST:
         return 1.0, np.ones(len(block))
     squares = (found.innovation**2 / found.innovation_variance / found.noise)[loose]
-    squares = squares.clip(max=_LARGEST_SQUARE * max(1.0, np.median(squares) / 0.4549))
+    squares = squares.clip(max=_LARGEST_SQUARE * max(1.0, np.median(squares) / MEDIAN_CHI_SQUARE))
     reach = (found.reach / found.noise)[loose]
     slope = _polygenic_slope(squares, reach)
     unexplained = squares - slope * reach
