@@ -142,7 +142,7 @@ def figure(table, theirs, ours):
     drawing.savefig(RESULTS / "fdr.png", dpi=110)
 
 
-def stability(n_seeds=10):
+def stability(n_seeds=100):
     """How well two seeds agree on the real height data."""
     panel = sg.LDPanel.from_genotypes(SHARED / "data" / "1000G_eur_chr22.bed")
     data = sg.SummaryData(sg.read_sumstats(SHARED / "data" / "ukb_height_chr22.fastGWA.gz"), panel)

@@ -1,9 +1,11 @@
 """The lasso on summary statistics, by batch screening (BASIL).
 
 It minimises ½βᵀAβ − βᵀz + ½·ridge·‖β‖² + λ·Σ penalty·|β| over several copies of p variants. A is
-never formed: its entry is ``ld`` within a copy and ``shared`` between two.
+never formed: its entry is ``ld`` within a copy and ``shared`` between two. z has the shape
+(draws, copies, p), and a variant whose ``penalty`` is infinite never enters.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,54 +15,66 @@ from sklearn_gwas.core.jit import kernel
 
 _PATH_RATIO = 0.6
 _FIRST_BATCH = 24
-_WORTH_SCREENING = 0.75
+# Shares of the penalty from which a variant joins the problem, and a copy the strong set.
+_WORTH_A_ROW, _WORTH_SCREENING = 0.93, 0.75
 _PATH_TOLERANCE, _TOLERANCE = 1e-2, 1e-7
 _MOST_SWEEPS = 20_000
 
 
 class Gram(NamedTuple):
-    """Rows of Σ and of Σ − D. Those that are not yet ``known`` are made when a variant enters.
-
-    For them, Σ = UᵀU and Σ − D = UᵀKU, where U is ``upper`` and K is ``kept`` padded with zeros.
-    """
+    """Σ and Σ − D among some variants. ``times`` gives Aβ at all variants, for β on those."""
 
     ld: Floats
     shared: Floats
-    known: Mask
-    upper: Floats
-    kept: Floats
+    times: Callable[[Floats], Floats]
 
-    @classmethod
-    def dense(cls, ld: Floats, shared: Floats) -> "Gram":
-        nothing = np.empty((0, 0), ld.dtype)
-        return cls(ld, shared, np.ones(len(ld), bool), nothing, nothing)
 
-    @classmethod
-    def factored(cls, upper: Floats, kept: Floats) -> "Gram":
-        unknown = np.zeros(len(upper), bool)
-        return cls(np.empty_like(upper), np.empty_like(upper), unknown, upper, kept)
+class Solution(NamedTuple):
+    """β and the residual z − Aβ of the variants at ``places``. All others have no effect."""
+
+    places: Indices
+    beta: Floats
+    residual: Floats
+    converged: bool
 
 
 def basil(
-    z: Floats, gram: Gram, lam: float, ridge: float, penalty: Floats
-) -> tuple[Floats, Floats, bool]:
-    """β, the residual z − Aβ, and whether all converged, for z of shape (draws, copies, p).
-
-    A variant whose ``penalty`` is infinite never enters.
-    """
+    z: Floats,
+    ld: Floats,
+    shared: Floats,
+    lam: float,
+    ridge: float,
+    penalty: Floats,
+    start: Floats | None = None,
+) -> Solution:
+    """The solution for matrices at hand. ``start`` is the one before more variants joined."""
     z = np.ascontiguousarray(z, float)
-    beta, residual = np.zeros(z.shape), z.copy()
-    flat_z, flat_beta, flat_residual = (array.reshape(len(z), -1) for array in (z, beta, residual))
-    converged = _fit_paths(
-        flat_z,
-        flat_beta,
-        flat_residual,
-        np.tile(penalty, z.shape[1]),
-        float(lam),
-        float(ridge),
-        *gram,
-    )
-    return beta, residual, converged
+    beta, residual = np.zeros(z.shape) if start is None else start, np.empty(z.shape)
+    flat = (array.reshape(len(z), -1) for array in (z, beta, residual))
+    converged = _fit_paths(*flat, penalty, float(lam), float(ridge), ld, shared)
+    return Solution(np.arange(len(penalty)), beta, residual, converged)
+
+
+def screened_basil(
+    z: Floats, gram: Callable[[Indices], Gram], lam: float, ridge: float, penalty: Floats
+) -> Solution:
+    """The same, with matrices only among the variants that come near to entering."""
+    nothing = np.zeros((*z.shape[:2], 0))
+    found = Solution(np.arange(0), nothing, nothing, True)
+    residual = z
+    while found.converged:
+        closeness = np.abs(residual).max(axis=(0, 1)) / (lam * penalty)
+        closeness[found.places] = 1
+        if closeness.max() <= 1:
+            break
+        places = (closeness > _WORTH_A_ROW).nonzero()[0]
+        ld, shared, times = gram(places)
+        start = np.zeros((*z.shape[:2], len(places)))
+        start[..., places.searchsorted(found.places)] = found.beta
+        solved = basil(z.take(places, axis=2), ld, shared, lam, ridge, penalty[places], start)
+        found = solved._replace(places=places)
+        residual = z - times(found.beta.astype(z.dtype))
+    return found
 
 
 @kernel
@@ -73,41 +87,43 @@ def _fit_paths(
     ridge: float,
     ld: Floats,
     shared: Floats,
-    known: Mask,
-    upper: Floats,
-    kept: Floats,
 ) -> bool:
-    converged = True
+    converged, p, n = True, len(ld), all_z.shape[1]
+    inverse_penalty = np.empty(n)  # 0 once a coordinate is in the strong set
+    members = np.empty(n, np.int64)
     for draw in range(len(all_z)):
         z, beta, residual = all_z[draw], all_beta[draw], all_residual[draw]
-        inverse_penalty = np.empty(len(z))  # 0 once a coordinate is in the strong set
-        for i in range(len(z)):
-            inverse_penalty[i] = 1 / penalty[i]
+        size, step = n * 0, 1  # a literal 0 would compile _screen twice
+        for start in range(0, n, p):
+            for j in range(p):
+                inverse_penalty[start + j] = 0 if beta[start + j] else 1 / penalty[j]
+                members[size] = start + j
+                size += beta[start + j] != 0
+        _residual(z, members[:size], beta, ld, shared, residual)
         top = _largest_outside(residual, inverse_penalty)
-        n_steps = int(np.log(target / top) / np.log(_PATH_RATIO)) + 1 if top > target else 0
-        members = np.empty(len(z), np.int64)
-        size, step = len(z) * 0, 1  # a literal 0 would compile _screen twice
+        if top <= target:
+            continue
+        n_steps = 1 if size else int(np.log(target / top) / np.log(_PATH_RATIO)) + 1
         while step <= n_steps:
             size = _screen(residual, inverse_penalty, members, size, _WORTH_SCREENING * target)
             strong = members[:size]
             block, filled = np.empty((size, size)), np.zeros(size, np.bool_)
             b, r, limit = np.empty(size), np.empty(size), np.empty(size)
+            variant = np.empty(size, np.int64)
             while step <= n_steps:
                 lam = top * (target / top) ** (step / n_steps)
                 tolerance = _TOLERANCE if step == n_steps else _PATH_TOLERANCE
                 for a in range(size):
                     i = strong[a]
-                    b[a], r[a], limit[a] = beta[i], residual[i], lam * penalty[i]
+                    variant[a] = i % p
+                    b[a], r[a], limit[a] = beta[i], residual[i], lam * penalty[variant[a]]
                 while True:
                     wanted = _descend(block, filled, b, r, limit, ridge, tolerance)
                     if wanted < 0:
                         break
-                    j = strong[wanted] % len(ld)
-                    if not known[j]:
-                        _make_rows(j, upper, kept, ld[j], shared[j])
-                        known[j] = True
+                    j = variant[wanted]
                     for a in range(size):
-                        k = strong[a] % len(ld)
+                        k = variant[a]
                         same_copy = strong[a] - k == strong[wanted] - j
                         block[wanted, a] = ld[j, k] if same_copy else shared[j, k]
                     filled[wanted] = True
@@ -116,7 +132,7 @@ def _fit_paths(
                     step = n_steps
                 for a in range(size):
                     beta[strong[a]] = b[a]
-                _residual(z, strong, b, ld, shared, residual)
+                _residual(z, strong, beta, ld, shared, residual)
                 if wanted == -1 and _largest_outside(residual, inverse_penalty) > lam:  # KKT check
                     break
                 step += 1
@@ -157,35 +173,17 @@ def _screen(
 
 
 @kernel
-def _make_rows(j: int, upper: Floats, kept: Floats, ld: Floats, shared: Floats) -> None:
-    pull = np.zeros(len(upper), upper.dtype)
-    for i in range(len(ld)):
-        ld[i] = shared[i] = 0
-    for k in range(min(j + 1, len(kept))):
-        weight, row = upper[k, j], kept[k]
-        for i in range(len(kept)):
-            pull[i] += weight * row[i]
-    for k in range(max(j + 1, len(kept))):
-        start = k - k % 16  # whole vectors; the extra entries are zeros
-        row, own, other = upper[k, start:], ld[start:], shared[start:]
-        weight, pulled = upper[k, j], pull[k]
-        for i in range(len(row)):
-            own[i] += weight * row[i]
-            other[i] += pulled * row[i]
-
-
-@kernel
 def _residual(
-    z: Floats, strong: Indices, b: Floats, ld: Floats, shared: Floats, out: Floats
+    z: Floats, strong: Indices, beta: Floats, ld: Floats, shared: Floats, out: Floats
 ) -> None:
     p = len(ld)
     common = np.zeros(p)
     for i in range(len(z)):
         out[i] = z[i]
-    for a in range(len(b)):
-        if b[a]:
-            j = strong[a] % p
-            own, other, copy, weight = ld[j], shared[j], out[strong[a] - j :], b[a]
+    for i in strong:
+        if beta[i]:
+            j = i % p
+            own, other, copy, weight = ld[j], shared[j], out[i - j :], beta[i]
             for k in range(p):
                 common[k] += weight * other[k]
                 copy[k] -= weight * (np.float64(own[k]) - other[k])

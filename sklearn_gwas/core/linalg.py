@@ -22,15 +22,25 @@ def _routine(library: str, name: str, n_arguments: int) -> Any:
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * n_arguments)(address)
 
 
+@cache
+def _number(value: int) -> Any:
+    return ctypes.byref(ctypes.c_int(value))
+
+
+def _address(argument: Any) -> Any:
+    if isinstance(argument, int):
+        return _number(argument)
+    if isinstance(argument, bytes):
+        return argument
+    if argument.flags.writeable and argument.size:  # ten times faster than the general way
+        return ctypes.byref(ctypes.c_char.from_buffer(argument))
+    return argument.ctypes.data
+
+
 def _call(library: str, name: str, dtype: np.dtype, *arguments: Any) -> None:
     """Fortran takes every argument by its address."""
-    pointers = [
-        a.ctypes.data
-        if isinstance(a, np.ndarray)
-        else (ctypes.byref(ctypes.c_int(a)) if isinstance(a, int) else a)
-        for a in arguments
-    ]
-    _routine(library, {"f": "s", "d": "d"}[dtype.char] + name, len(pointers))(*pointers)
+    precision = {"f": "s", "d": "d"}[dtype.char]
+    _routine(library, precision + name, len(arguments))(*map(_address, arguments))
 
 
 def _in_place(name: str, matrix: Floats, *options: bytes) -> Floats:

@@ -39,3 +39,28 @@ def _interpolate(bits: Indices, quantiles: Floats, values: Floats, tails: Indice
             tails[n_tails] = i
             n_tails += 1
     return n_tails
+
+
+def balanced(noise: Floats, n_draws: int) -> Floats:
+    """``n_draws`` of standard normal noise that add up to 0, from one fewer that are independent.
+
+    The first is ``noise[0]``, however many there are. A single draw is left as it is.
+    """
+    if n_draws == 1:
+        return noise
+    out = np.zeros((n_draws, *noise.shape[1:]), np.float32)
+    _spread_out(noise.reshape(n_draws - 1, -1), out.reshape(n_draws, -1))
+    return out
+
+
+@kernel
+def _spread_out(noise: Floats, out: Floats) -> None:
+    """Helmert's contrasts: what one draw gets, all later ones give up in equal parts."""
+    n = len(out)
+    for draw in range(n - 1):
+        later = n - draw - 1
+        own = np.float32(np.sqrt(n / (n - 1) * later / (later + 1)))
+        given_up = own / np.float32(later)
+        for i in range(out.shape[1]):
+            out[draw + 1, i] = out[draw, i] - given_up * noise[draw, i]
+            out[draw, i] += own * noise[draw, i]

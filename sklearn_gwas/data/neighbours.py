@@ -11,12 +11,13 @@ import numpy as np
 
 from sklearn_gwas.core.arrays import Floats, Indices, Mask
 from sklearn_gwas.core.jit import kernel
+from sklearn_gwas.core.links import Links
 
 MOST_NEIGHBOURS = 32
 _FARTHEST = 1_500
 # A neighbour needs a chi-square above this, plus a toll that grows with its distance in variants.
 _EVIDENCE = 4.0
-_TOLL = (1.5 * np.log1p(np.abs(np.arange(-_FARTHEST, _FARTHEST + 1)))).astype(np.float32)
+_TOLL = _EVIDENCE + (1.5 * np.log1p(abs(np.arange(-_FARTHEST, _FARTHEST + 1)))).astype(np.float32)
 # The degrees of freedom that one chosen neighbour costs.
 _OPTIMISM = 3.0
 _SMALLEST_NOISE = 0.002
@@ -24,99 +25,116 @@ _SMALLEST_NOISE = 0.002
 
 @dataclass(frozen=True)
 class Neighbours:
-    """Variant ``j`` is ``weight[j, :count[j]] @ z[index[j, :count[j]]]`` plus ``variance[j]``."""
+    """z is ``links.times(z)`` plus independent noise of this ``variance``."""
 
-    index: Indices
-    weight: Floats
-    count: Indices
+    links: Links
     variance: Floats
 
     def predict(self, z: Floats) -> Floats:
         """What the neighbours say of each variant."""
-        return _gather(self.index, self.weight, self.count, z)
+        return self.links.times(z)
 
-    def precision_times(self, z: Floats, present: Mask) -> Floats:
-        """The inverse LD of the present variants, times ``z``."""
-        scaled = np.where(present, (z - self.predict(z)) / self.variance, 0.0)
-        return scaled - _scatter(self.index, self.weight, self.count, scaled)
-
-    def precision_diagonal(self, present: Mask) -> Floats:
-        """One over each variant's variance given all other present ones."""
-        own = np.where(present, 1 / self.variance, 0.0)
-        return own + _scatter(self.index, self.weight**2, self.count, own)
+    def given_others(self, z: Floats, present: Mask) -> tuple[Floats, Floats]:
+        """The mean and variance of each present variant, given all other present ones."""
+        return _given_others(*self.links, self.variance, z, present)
 
     def ld(self) -> Floats:
         """The model's correlation matrix."""
-        ld = _dense(self.index, self.weight, self.count, self.variance)
+        return self.standardised()[1]
+
+    def standardised(self) -> tuple["Neighbours", Floats]:
+        """The same model for variants of unit variance, and its correlation matrix."""
+        order = np.argsort(self.links.targets, kind="stable")
+        targets, sources, weights = links = Links(*(array[order] for array in self.links))
+        ld = _covariance(*links, self.variance)
         scale = 1 / np.sqrt(ld.diagonal())
         ld *= scale
         ld *= scale[:, None]
-        return ld
+        weights = (weights * scale[targets] / scale[sources]).astype(np.float32)
+        return Neighbours(Links(targets, sources, weights), self.variance * scale**2), ld
+
+    def precision(self) -> Floats:
+        """The inverse of the model's covariance."""
+        p = len(self.variance)
+        rows = np.zeros((p, p))
+        rows[self.links.targets, self.links.sources] = -self.links.weights
+        rows.flat[:: p + 1] = 1
+        rows /= self.variance[:, None]
+        rows -= self.links.transposed().times(rows)
+        return rows
 
     def reach(self, ld: Floats) -> Floats:
         """The LD score of each standardised residual: how polygenic signal raises its variance."""
-        return _residual_scores(self.index, self.weight, self.count, ld) / self.variance
+        left = self.links.times(ld)
+        left -= ld
+        return np.einsum("ij,ij->i", left, left) / self.variance
 
     def without(self, absent: Mask, ld: Floats, n_genomes: float) -> "Neighbours":
         """The model of the other variants. Only those that leant on an absent one are refitted."""
-        if not absent.any():
+        leaning = np.zeros(len(absent), bool)
+        leaning[self.links.targets[absent.take(self.links.sources)]] = True
+        leaning &= ~absent
+        if not leaning.any():
             return self
-        leaning = _gather(self.index, np.abs(self.weight), self.count, absent.astype(float)) > 0
-        model = Neighbours(*(np.array(array) for array in vars(self).values()))
-        _fit(model, ld, np.flatnonzero(leaning & ~absent), ~absent, n_genomes, 0)
-        return model
+        kept, variance = ~leaning.take(self.links.targets), self.variance.copy()
+        links, variance[leaning] = _fit(ld, leaning, ~absent, n_genomes, 0)
+        parts = zip(self.links, links, strict=True)
+        return Neighbours(
+            Links(*(np.concatenate([old[kept], new]) for old, new in parts)), variance
+        )
 
 
 def fit_neighbours(
     ld: Floats, n_genomes: float, targets: Mask | None = None, allowed: Mask | None = None
 ) -> Neighbours:
     """Regress each variant on earlier ones, or ``targets`` on ``allowed`` ones on both sides."""
-    p = len(ld)
-    model = Neighbours(
-        np.zeros((p, MOST_NEIGHBOURS), np.int16),
-        np.zeros((p, MOST_NEIGHBOURS), np.float32),
-        np.zeros(p, np.int16),
-        np.ones(p),
-    )
+    variance, ahead = np.ones(len(ld)), _FARTHEST
     if targets is None or allowed is None:
-        _fit(model, ld, np.arange(p), np.ones(p, bool), n_genomes, 0)
-    else:
-        _fit(model, ld, np.flatnonzero(targets), allowed, n_genomes, _FARTHEST)
-    return model
+        targets = allowed = np.ones(len(ld), bool)
+        ahead = 0
+    links, variance[targets] = _fit(ld, targets, allowed, n_genomes, ahead)
+    return Neighbours(Links(*(array.copy() for array in links)), variance)
 
 
 def _fit(
-    model: Neighbours, ld: Floats, targets: Indices, allowed: Mask, n_genomes: float, ahead: int
-) -> None:
+    ld: Floats, targets: Mask, allowed: Mask, n_genomes: float, ahead: int
+) -> tuple[Links, Floats]:
     # Variants that are identical in the panel differ in about one genome more.
     noise = _SMALLEST_NOISE + 1 / n_genomes
-    free = np.where(allowed, 1 + noise, 0).astype(np.float32)
-    tolls = (_EVIDENCE + _TOLL) / np.float32(n_genomes)
-    arrays = vars(model).values()
-    _forward_select(ld, targets, free, tolls, ahead, noise, *arrays)
-    spent = np.minimum(_OPTIMISM * model.count[targets] / n_genomes, 0.8)
-    model.variance[targets] *= (1 + spent) / (1 - spent)
+    rows = targets.nonzero()[0]
+    most = MOST_NEIGHBOURS * len(rows)
+    links = Links(np.empty(most, np.uint16), np.empty(most, np.uint16), np.empty(most, np.float32))
+    basis = np.empty((MOST_NEIGHBOURS + 3, min(len(ld), _FARTHEST + ahead + 1)), np.float32)
+    variance, free = np.empty(len(rows)), allowed * np.float32(1 + noise)
+    tolls = _TOLL / np.float32(n_genomes)
+    scratch = basis, basis[-1].view(np.int32)
+    count = _forward_select(
+        ld, rows, free, tolls, ahead, noise, float(n_genomes), *scratch, *links, variance
+    )
+    return Links(*(array[:count] for array in links)), variance
 
 
 @kernel
 def _forward_select(
     ld: Floats,
-    targets: Indices,
+    rows: Indices,
     free_at_first: Floats,
     tolls: Floats,
     ahead: int,
     noise: float,
-    index: Indices,
-    weight: Floats,
-    count: Indices,
+    n_genomes: float,
+    basis: Floats,
+    gain_bits: Indices,
+    targets: Indices,
+    sources: Indices,
+    weights: Floats,
     variance: Floats,
-) -> None:
-    size = min(len(ld), _FARTHEST + ahead + 1)
-    basis = np.empty((MOST_NEIGHBOURS + 3, size), np.float32)
-    left, free, gain = basis[-1], basis[-2], basis[-3]
-    gain_bits = gain.view(np.int32)  # the maximum of integers vectorises; that of floats does not
-    least = np.float32(noise / 2)
-    for j in targets:
+) -> int:
+    """``gain_bits`` is the last row of ``basis`` as integers, whose maximum vectorises."""
+    gain, left, free = basis[-1], basis[-2], basis[-3]
+    least, first = np.float32(noise / 2), 0
+    for place in range(len(rows)):
+        j = rows[place]
         low, high = max(0, j - _FARTHEST), min(len(ld), j + ahead)
         width = high - low
         row, start, toll = ld[j, low:high], free_at_first[low:high], tolls[_FARTHEST - j + low :]
@@ -153,63 +171,55 @@ def _forward_select(
                 left[i] -= step * direction[i]
                 free[i] -= direction[i] * direction[i]
             unexplained -= step * step
-            index[j, k], weight[j, k] = low + best, step
+            targets[first + k], sources[first + k], weights[first + k] = j, low + best, step
             k += 1
         for a in range(k - 1, -1, -1):
             for b in range(a + 1, k):
-                weight[j, a] -= basis[a, index[j, b] - low] * weight[j, b]
-            weight[j, a] /= basis[a, index[j, a] - low]
-        count[j], variance[j] = k, unexplained
+                weights[first + a] -= basis[a, sources[first + b] - low] * weights[first + b]
+            weights[first + a] /= basis[a, sources[first + a] - low]
+        spent = min(_OPTIMISM * k / n_genomes, 0.8)
+        variance[place] = unexplained * ((1 + spent) / (1 - spent))
+        first += k
+    return first
 
 
 @kernel
-def _gather(index: Indices, weight: Floats, count: Indices, z: Floats) -> Floats:
-    out = np.zeros(len(z))
+def _given_others(
+    targets: Indices, sources: Indices, weights: Floats, noise: Floats, z: Floats, present: Mask
+) -> tuple[Floats, Floats]:
+    scaled, pull, precision = np.empty(len(z)), np.empty(len(z)), np.empty(len(z))
     for j in range(len(z)):
-        for k in range(count[j]):
-            out[j] += weight[j, k] * z[index[j, k]]
-    return out
-
-
-@kernel
-def _scatter(index: Indices, weight: Floats, count: Indices, z: Floats) -> Floats:
-    out = np.zeros(len(z))
+        scaled[j] = z[j]
+    for k in range(len(weights)):
+        scaled[targets[k]] -= weights[k] * z[sources[k]]
     for j in range(len(z)):
-        for k in range(count[j]):
-            out[index[j, k]] += weight[j, k] * z[j]
-    return out
+        precision[j] = present[j] / noise[j]
+        pull[j] = scaled[j] = scaled[j] * precision[j]
+    for k in range(len(weights)):
+        pull[sources[k]] -= weights[k] * scaled[targets[k]]
+        precision[sources[k]] += weights[k] * weights[k] * present[targets[k]] / noise[targets[k]]
+    mean, variance = pull, precision
+    for j in range(len(z)):
+        variance[j] = 1 / precision[j] if present[j] else 1.0
+        mean[j] = z[j] - variance[j] * pull[j]
+    return mean, variance
 
 
 @kernel
-def _dense(index: Indices, weight: Floats, count: Indices, variance: Floats) -> Floats:
-    ld = np.zeros((len(count), len(count)))
-    for j in range(len(count)):
-        row = ld[j]
-        for k in range(count[j]):
-            neighbour, share = ld[index[j, k]], weight[j, k]
+def _covariance(targets: Indices, sources: Indices, weights: Floats, variance: Floats) -> Floats:
+    ld, stop = np.empty((len(variance), len(variance))), 0
+    for j in range(len(variance)):
+        row, start = ld[j], stop
+        for i in range(j):
+            row[i] = 0
+        while stop < len(targets) and targets[stop] == j:
+            neighbour, share = ld[sources[stop]], weights[stop]
             for i in range(j):
                 row[i] += share * neighbour[i]
+            stop += 1
         row[j] = variance[j]
-        for k in range(count[j]):
-            row[j] += weight[j, k] * row[index[j, k]]
+        for k in range(start, stop):
+            row[j] += weights[k] * row[sources[k]]
         for i in range(j):
             ld[i, j] = row[i]
     return ld
-
-
-@kernel
-def _residual_scores(index: Indices, weight: Floats, count: Indices, ld: Floats) -> Floats:
-    scores = np.zeros(len(ld))
-    left = np.empty(len(ld), np.float32)
-    for j in range(len(ld)):
-        for i in range(len(ld)):
-            left[i] = ld[j, i]
-        for k in range(count[j]):
-            neighbour, share = ld[index[j, k]], weight[j, k]
-            for i in range(len(ld)):
-                left[i] -= share * neighbour[i]
-        total = np.float32(0)
-        for i in range(len(ld)):
-            total += left[i] * left[i]
-        scores[j] = total
-    return scores

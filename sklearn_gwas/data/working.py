@@ -8,6 +8,7 @@ import numpy as np
 
 from sklearn_gwas.core.arrays import Floats, Indices
 from sklearn_gwas.core.linalg import is_positive_definite
+from sklearn_gwas.core.links import Links
 from sklearn_gwas.data.cache import Arrays, Cache
 from sklearn_gwas.data.ldscore import ld_scores
 from sklearn_gwas.data.neighbours import Neighbours, fit_neighbours
@@ -73,12 +74,13 @@ class PanelBlock:
             matrix = self.window.matrix() if ld is None else ld
             model = fit_neighbours(matrix, self.evidence)
             scores = ld_scores(matrix, self.n_genomes)
-            return vars(model) | {"reach": model.reach(matrix), "scores": scores}
+            more = {"variance": model.variance, "reach": model.reach(matrix), "scores": scores}
+            return model.links._asdict() | more
 
-        *model, reach, scores = self.cache.load(
-            ("neighbours", 1, self.n_genomes), compute, save
+        *links, variance, reach, scores = self.cache.load(
+            ("neighbours", 2, self.n_genomes), compute, save
         ).values()
-        return Neighbours(*model), reach, scores
+        return Neighbours(Links(*links), variance), reach, scores
 
     def regularised_ld(self, floor: float, ld: Floats | None = None) -> Floats:
         """The sparse model's LD for a finite panel; otherwise the LD itself, with a floor."""

@@ -140,19 +140,17 @@ def _fit_block(
     groups = pd.factorize(factors.groups[working.places])[0]
     for array in (ld, d, groups):
         array.flags.writeable = False
-    labels, seen = Relabelling.of(task, factors, every_group=True), factors.rank[working.places]
-    values = np.zeros(drawn.shape)
+    labels, seen = Relabelling.of(task, factors, every_group=True), working.places
+    values = np.empty((*drawn.shape[:2], len(seen)))
     shared: dict[Any, Any] = {}
-    for draw, z in enumerate(labels.hide(drawn)):
+    for draw, z in enumerate(labels.hide(drawn).astype(float)):
         rng = random_stream(task.seed, index, MODEL_STREAM, draw)
         table = None if annotations is None else annotations.reset_index(drop=True)
         block = KnockoffBlock(z.take(seen, axis=1), ld, d, groups, table, n, rng, shared)
-        values[draw][:, seen] = _ask(model, block, index)
-    values = labels.reveal(values)[..., seen]
+        values[draw] = _ask(model, block, index)
     draws, variants = np.nonzero(np.ptp(values, axis=1))
-    entries = Entries(
-        draws.astype("i2"), working.rows[variants].astype("i4"), values[draws, :, variants]
-    )
+    revealed = labels.reveal(draws, seen[variants], values[draws, :, variants])
+    entries = Entries(draws.astype("i2"), working.rows[variants].astype("i4"), revealed)
     return BlockResult(index, factors.groups, entries)
 
 

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from sklearn_gwas.core.arrays import Floats
 from sklearn_gwas.core.checks import check_choice, check_number
 from sklearn_gwas.core.errors import DataWarning, InputError
-from sklearn_gwas.core.lasso import Gram, basil
+from sklearn_gwas.core.lasso import Solution, basil, screened_basil
 from sklearn_gwas.core.runner import run_blocks
 from sklearn_gwas.data.scoring import align, explained_variance
 from sklearn_gwas.data.summary import SummaryData
@@ -216,26 +216,24 @@ class _Problem:
         return fitted, coef
 
 
-def _solve(
-    z: Floats,
-    gram: Gram,
-    lam: float,
-    ridge: float,
-    penalty: Floats,
-    seen: Any,
-    rows: Any,
-    labels: Relabelling | None = None,
+def _entries(
+    solution: Solution, block: WorkingBlock, labels: Relabelling | None = None
 ) -> tuple[Entries, bool]:
-    """Fit the variants at ``seen``. Copies with no effect are ordered by how near they came."""
-    everywhere = np.full(z.shape[-1], np.inf)
-    everywhere[seen] = penalty
-    hidden = z if labels is None else labels.hide(z)
-    beta, residual, converged = basil(hidden, gram, lam, ridge, everywhere)
+    """Copies with no effect are ordered by how near they came."""
+    draw, column = solution.beta.any(axis=1).nonzero()
+    places = solution.places[column]
+    beta, residual = solution.beta[draw, :, column], solution.residual[draw, :, column]
     if labels is not None:
-        beta, residual = labels.reveal(beta), labels.reveal(residual)
-    draw, variant = np.nonzero(np.any(beta, axis=1).take(seen, axis=1))
-    at = draw, slice(None), seen[variant]
-    return Entries(draw, rows[variant], beta[at], np.abs(residual[at])), converged
+        beta, residual = labels.reveal(draw, places, beta), labels.reveal(draw, places, residual)
+    rows = block.rows[block.places.searchsorted(places)]
+    return Entries(draw, rows, beta, np.abs(residual)), solution.converged
+
+
+def _everywhere(penalty: Floats, block: WorkingBlock) -> Floats:
+    """The penalties of the panel's variants. Those that the trait lacks never enter."""
+    everywhere = np.full(block.source.size, np.inf)
+    everywhere[block.places] = penalty
+    return everywhere
 
 
 def _fit_plain(lam: float, ridge: float, task: tuple[WorkingBlock, Floats]) -> tuple[Any, bool]:
@@ -243,16 +241,17 @@ def _fit_plain(lam: float, ridge: float, task: tuple[WorkingBlock, Floats]) -> t
     ld = block.source.working_ld()
     z = np.zeros((1, 1, len(ld)))
     z[..., block.places] = block.z(ld.__getitem__)
-    return _solve(z, Gram.dense(ld, ld), lam, ridge, penalty, block.places, block.rows)
+    return _entries(basil(z, ld, ld, lam, ridge, _everywhere(penalty, block)), block)
 
 
 def _fit_knockoffs(
     lam: float, ridge: float, task: KnockoffTask, penalty: Floats
 ) -> tuple[Any, bool]:
     (factors, z), block = task.sample(), task.working
-    gram, seen = Gram.factored(factors.upper, factors.kept), factors.rank[block.places]
     labels = Relabelling.of(task, factors, every_group=False) if block.effects.any() else None
-    entries, converged = _solve(z, gram, lam, ridge, penalty, seen, block.rows, labels)
+    hidden = z if labels is None else labels.hide(z)
+    solution = screened_basil(hidden, factors.gram, lam, ridge, _everywhere(penalty, block))
+    entries, converged = _entries(solution, block, labels)
     return BlockResult(block.source.index, factors.groups, entries), converged
 
 
@@ -265,5 +264,5 @@ def _explained(task: KnockoffTask, coef: Entries) -> float:
     beta = coef._replace(variant=column).dense(len(z), len(rows))
     ld, d = factors.matrices(block.places[active])
     total, flat = beta.sum(axis=1), beta.reshape(-1, len(rows))
-    z = z[..., factors.rank[block.places[active]]] * block.scale[active]
+    z = z[..., block.places[active]] * block.scale[active]
     return float(2 * np.vdot(beta, z) - np.vdot(flat @ d, flat) - np.vdot(total @ (ld - d), total))

@@ -1,5 +1,6 @@
 """Construct each block's knockoffs once for a panel, and keep them for every trait."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,14 +9,16 @@ import numpy as np
 from sklearn_gwas.core.arrays import Floats, Indices
 from sklearn_gwas.core.checks import check_choice, check_count, check_number
 from sklearn_gwas.core.errors import InputError
-from sklearn_gwas.core.linalg import rearranged
+from sklearn_gwas.core.linalg import inverse, rearranged
 from sklearn_gwas.core.runner import run_blocks
 from sklearn_gwas.data.cache import Arrays
+from sklearn_gwas.data.neighbours import Neighbours
 from sklearn_gwas.data.panel import LDPanel
 from sklearn_gwas.data.working import PanelBlock, with_floor
 from sklearn_gwas.io.knockoff_files import ImportedKnockoffs
 from sklearn_gwas.knockoffs.factors import Factors
 from sklearn_gwas.knockoffs.groups import choose_representatives, cluster_variants
+from sklearn_gwas.knockoffs.roots import DenseRoot, Root, SparseRoot
 from sklearn_gwas.knockoffs.solvers import solve_equi, solve_maxent, solve_sdp
 
 EIGENVALUE_FLOOR = 0.005
@@ -50,15 +53,26 @@ class Recipe:
 
     def factors(self, ld: Floats, groups: Indices) -> Factors:
         """The construction for positive definite LD."""
+        return self._solved(DenseRoot.of(ld), ld, lambda: inverse(ld), groups)
+
+    def sparse_factors(self, model: Neighbours, groups: Indices) -> Factors:
+        """The construction for a sparse model of LD, which factors no matrix of all variants."""
+        model, ld = model.standardised()
+        return self._solved(SparseRoot.of(model), ld, model.precision, groups)
+
+    def _solved(
+        self, root: Root, ld: Floats, precision: Callable[[], Floats], groups: Indices
+    ) -> Factors:
         chosen = np.arange(len(ld))
         if self.representatives:
-            chosen = chosen[choose_representatives(ld, groups)]
-        problem = rearranged(ld, chosen), groups[chosen], self.n_knockoffs
+            chosen = chosen[choose_representatives(ld, precision(), groups)]
+        ld = rearranged(ld, chosen)
+        problem = ld, groups[chosen], self.n_knockoffs
         if self.method == "maxent":
             s = solve_maxent(*problem, tol=_CLOSE_ENOUGH)
         else:
             s = solve_sdp(*problem) if self.method == "sdp" else solve_equi(*problem)
-        return Factors.of(ld, groups, chosen, s, self.n_knockoffs)
+        return Factors.of(root, groups, chosen, ld, s, self.n_knockoffs)
 
 
 @dataclass(frozen=True)
@@ -80,7 +94,7 @@ class Construction:
         return cls(block, recipe, imported)
 
     def load(self) -> Factors:
-        return Factors.unpacked(self._arrays(False))
+        return Factors.from_arrays(self._arrays(False))
 
     def groups(self) -> Indices:
         return self._arrays(False)["groups"]
@@ -91,16 +105,19 @@ class Construction:
         self._arrays(True)
 
     def _arrays(self, save: bool) -> Arrays:
-        kind = ("knockoffs", 1, self.block.n_genomes, *vars(self.recipe).values())
-        return self.block.cache.load(kind, lambda: self._compute().packed(), save)
+        kind = ("knockoffs", 2, self.block.n_genomes, *vars(self.recipe).values())
+        return self.block.cache.load(kind, lambda: self._compute().arrays(), save)
 
     def _compute(self) -> Factors:
         ld = self.block.window.matrix()
         given = None if self.imported is None else self.imported.read()
         if given is not None and given.n_knockoffs == self.recipe.n_knockoffs:
-            ld = with_floor(ld.astype(float), 1e-5)
-            return Factors.of(ld, given.groups, given.representatives, given.S, given.n_knockoffs)
+            ld, chosen = with_floor(ld.astype(float), 1e-5), given.representatives
+            solved = rearranged(ld, chosen), given.S, given.n_knockoffs
+            return Factors.of(DenseRoot.of(ld), given.groups, chosen, *solved)
         groups = cluster_variants(ld, self.recipe.group_cutoff)
+        if self.block.n_genomes is not None:
+            return self.recipe.sparse_factors(self.block.model(ld)[0], groups)
         return self.recipe.factors(self.block.regularised_ld(EIGENVALUE_FLOOR, ld), groups)
 
 

@@ -1,51 +1,52 @@
-"""One block's knockoff distribution, as the triangular factors that sample from it.
+"""One block's knockoff distribution, as the factors that sample from it.
 
-With the representatives first and Σ = UᵀU, the whitened scores w = z·U⁻¹ are independent. A
-knockoff keeps part of the representatives' w, through Q = U⁻ᵀ·S·U⁻¹, and has fresh noise for the
-other variants. Then D = Uᵀ·diag(Q, I)·U.
+With Σ = UᵀU among the representatives, their whitened scores w = z·U⁻¹ are independent. A knockoff
+keeps part of w, through Q = U⁻ᵀ·S·U⁻¹, and its other variants are drawn afresh given that. With
+L the covariance of w and z, Σ − D = Lᵀ·(I − Q)·L.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from sklearn_gwas.core.arrays import Floats, Indices
-from sklearn_gwas.core.jit import kernel
-from sklearn_gwas.core.linalg import cholesky, colour, rearranged, solve, whiten
+from sklearn_gwas.core.lasso import Gram
+from sklearn_gwas.core.linalg import cholesky, inverse_root, solve
 from sklearn_gwas.data.cache import Arrays
+from sklearn_gwas.knockoffs.roots import Root, Term, root_of
 from sklearn_gwas.knockoffs.solvers import largest_feasible
-
-_TRIANGLES = ("upper", "apart", "common")
 
 
 @dataclass(frozen=True)
 class Factors:
-    """The factors, in an order in which the block's variant ``j`` stands at ``rank[j]``.
+    """``whitener`` is U⁻¹, and Q is ``apart.T @ apart``.
 
     ``apart`` shapes the noise that differs between the copies, and ``common`` their shared noise.
     """
 
+    root: Root
     groups: Indices
-    rank: Indices
-    upper: Floats
+    representatives: Indices
+    whitener: Floats
     apart: Floats
     common: Floats
 
     @classmethod
     def of(
-        cls, ld: Floats, groups: Indices, representatives: Indices, s: Floats, n_knockoffs: int
+        cls,
+        root: Root,
+        groups: Indices,
+        representatives: Indices,
+        ld: Floats,
+        s: Floats,
+        n_knockoffs: int,
     ) -> Self:
-        """The factors for the knockoff matrix ``s`` of some representatives."""
-        r = len(representatives)
-        rest = np.flatnonzero(np.bincount(representatives, minlength=len(ld)) == 0)
-        order = np.concatenate([representatives, rest])
-        ld = rearranged(ld, order)
-        upper = cholesky(ld)
+        """The factors for the representatives' ``ld`` and knockoff matrix ``s``."""
+        whitener = inverse_root(ld)
 
         def noise_factors(s: Floats) -> tuple[Floats, Floats]:
-            apart = whiten(upper[:r, :r], cholesky(s))
+            apart = cholesky(s) @ whitener
             q = apart.T @ apart
             return apart, cholesky((n_knockoffs + 1) / n_knockoffs * q - q.T @ q)
 
@@ -53,95 +54,95 @@ class Factors:
             apart, common = noise_factors(s)
         except np.linalg.LinAlgError:  # s lies on the boundary, or was solved for other LD
             s = s + 1e-4 * np.diag(s.diagonal() + 1e-2)
-            apart, common = noise_factors(largest_feasible(s, ld[:r, :r], n_knockoffs, 1e-3))
-        triangles = (np.ascontiguousarray(m, np.float32) for m in (upper, apart, common))
-        return cls(groups.astype(np.int64), np.argsort(order), *triangles)
+            apart, common = noise_factors(largest_feasible(s, ld, n_knockoffs, 1e-3))
+        triangles = (matrix.astype(np.float32) for matrix in (whitener, apart, common))
+        return cls(root, groups.astype(np.int64), representatives.astype(np.int64), *triangles)
 
-    def packed(self) -> Arrays:
-        """The arrays to store, at half the size."""
-        triangles = {name: vars(self)[name] for name in _TRIANGLES}
-        return {"groups": self.groups, "rank": self.rank} | {
-            name: matrix[~np.tri(len(matrix), k=-1, dtype=bool)]
-            for name, matrix in triangles.items()
-        }
+    def arrays(self) -> Arrays:
+        """The arrays to store."""
+        return self.root.arrays() | {k: v for k, v in vars(self).items() if k != "root"}
 
     @classmethod
-    def unpacked(cls, arrays: Arrays) -> Self:
-        """The inverse of :meth:`packed`."""
-        triangles = (_unpack(arrays[name]) for name in _TRIANGLES)
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        """The inverse of :meth:`arrays`."""
         # Results hold the groups, and a view would keep all that was read with them alive.
-        return cls(arrays["groups"].copy(), arrays["rank"], *triangles)
-
-    @cached_property
-    def kept(self) -> Floats:
-        """I − Q: what a knockoff keeps of the representatives' whitened scores."""
-        return np.eye(len(self.apart), dtype=np.float32) - self.apart.T @ self.apart
-
-    def ld_rows(self, places: Indices) -> Floats:
-        """These rows of Σ, in the block's own order."""
-        return (self.upper[:, self.rank[places]].T @ self.upper)[:, self.rank]
+        others = (arrays[name] for name in ("representatives", "whitener", "apart", "common"))
+        return cls(root_of(arrays), arrays["groups"].copy(), *others)
 
     def d_rows(self, places: Indices) -> Floats:
-        """These rows of D, in the factors' order."""
-        rows = self.upper.T[self.rank[places]]
-        rows[:, : len(self.apart)] -= rows[:, : len(self.apart)] @ self.kept
-        return rows @ self.upper
+        """These rows of D."""
+        rows = self.root.ld_rows(places)
+        return rows - self.root.ld_times(self._pull(self._white(rows)))
 
     def matrices(self, places: Indices) -> tuple[Floats, Floats]:
-        """Σ and D among these variants."""
-        columns = self.upper[:, self.rank[places]].astype(float)
-        leading = columns[: len(self.apart)]
-        different = np.vstack([self.apart @ leading, columns[len(self.apart) :]])
-        return columns.T @ columns, different.T @ different
+        """Σ and D among these variants, in double precision and positive semi-definite."""
+        loadings = self.root.loadings(places).astype(float)
+        basis = self.whitener.T @ self.root.loadings(self.representatives).astype(float)
+        white = loadings @ basis.T
+        different = np.hstack([white @ self.apart.T, loadings - white @ basis])
+        return loadings @ loadings.T, different @ different.T
+
+    def gram(self, places: Indices) -> Gram:
+        """The covariance of these variants and their copies, as the lasso needs it."""
+        rows = self.root.ld_rows(places)
+        white = self._white(rows)
+
+        def times(beta: Floats) -> Floats:
+            others = (beta.sum(axis=1, keepdims=True) - beta).reshape(-1, len(places))
+            own = beta.reshape(others.shape), places
+            return self.root.ld_times(own, self._pull(others @ white)).reshape(*beta.shape[:2], -1)
+
+        # Transposed, the sparse root's rows are contiguous.
+        return Gram(np.ascontiguousarray(rows.T[places]), self._kept(white) @ white.T, times)
 
     def sample(self, z: Floats, places: Indices, noise: Floats, signs: Floats) -> Floats:
         """Knockoffs of the variants at ``places``, from white noise of shape (draws, M + 2, p).
 
-        Returns the originals and their copies in the factors' order, shape (draws, M + 1, p).
+        Returns the originals and their copies, of shape (draws, M + 1, p) and in single precision.
         Variants that the trait lacks are drawn given the others, which leaves those exact.
         ``signs`` orient the noise, so that a seed gives one result whichever allele is counted.
         """
-        n_draws, p, r = len(noise), len(self.rank), len(self.apart)
-        seen = self.rank[places]
+        (n_draws, n_rows, p), r = noise.shape, len(self.representatives)
         known, orientation = np.zeros(p, np.float32), np.ones(p, np.float32)
-        known[seen], orientation[seen] = z, signs
+        known[places], orientation[places] = z, signs
         noise = noise * orientation
-        white = self._whitened(known, seen, noise[:, 0])
-        shared = white[:, :r] @ self.kept + noise[:, 1, :r] @ self.common
-        copies = noise[:, 2:].copy()
-        apart = copies[..., :r] - copies[..., :r].mean(axis=1, keepdims=True)
-        copies[..., :r] = (apart.reshape(-1, r) @ self.apart).reshape(apart.shape) + shared[:, None]
-        out = np.zeros((n_draws, copies.shape[1] + 1, p))
-        out[:, 0, seen] = z
-        out[:, 1:] = colour(self.upper, copies.reshape(-1, p)).reshape(copies.shape)
+        shared = self._kept(self._white(self._completed(known, places, noise[:, 0])))
+        shared = shared + noise[:, 1, self.representatives] @ self.common
+        # Each copy starts as a null z, whose representatives are then moved to where they belong.
+        copies = self.root.colour(noise[:, 2:].reshape(-1, p))
+        white = self._white(copies).reshape(n_draws, -1, r)
+        apart = white - white.sum(axis=1, keepdims=True) / np.float32(n_rows - 2)
+        move = (apart.reshape(-1, r) @ self.apart).reshape(white.shape) + shared[:, None] - white
+        copies += self.root.ld_times((move.reshape(-1, r) @ self.whitener.T, self.representatives))
+        out = np.empty((n_draws, n_rows - 1, p), np.float32)
+        out[:, 0], out[:, 1:] = known, copies.reshape(n_draws, -1, p)
         return out
 
-    def _whitened(self, known: Floats, seen: Indices, noise: Floats) -> Floats:
-        """w given the z that were seen: the noise, moved the least that reproduces them."""
+    def _white(self, rows: Floats) -> Floats:
+        """w for each row of z."""
+        return rows[:, self.representatives] @ self.whitener
+
+    def _kept(self, white: Floats) -> Floats:
+        return white - white @ self.apart.T @ self.apart
+
+    def _pull(self, white: Floats) -> Term:
+        """The rows of Σ, with their weights, that add up to a knockoff's mean given w."""
+        return self._kept(white) @ self.whitener.T, self.representatives
+
+    def _completed(self, known: Floats, seen: Indices, noise: Floats) -> Floats:
+        """Draws of all z given those that were seen: the noise, moved the least that fits them."""
         p = len(known)
         if len(seen) == p:
-            return whiten(self.upper, known[None])
+            return known[None]
         if 3 * len(seen) < 2 * p:
-            columns = self.upper[:, seen].astype(float)
-            pull = solve(cholesky(columns.T @ columns), known[seen] - noise @ columns)
-            return (noise + pull @ columns.T).astype(np.float32)
-        absent = np.flatnonzero(np.bincount(seen, minlength=p) == 0)
+            loadings = self.root.loadings(seen).astype(float)
+            pull = solve(cholesky(loadings @ loadings.T), known[seen] - noise @ loadings.T)
+            return self.root.colour(noise + pull @ loadings)
+        absent = (np.bincount(seen, minlength=p) == 0).nonzero()[0]
         rows = np.zeros((len(absent) + 1, p), np.float32)
         rows[np.arange(len(absent)), absent], rows[-1] = 1, known
-        rows = whiten(self.upper, rows).astype(float)
+        rows = self.root.whiten(rows).astype(float)
         free, white = rows[:-1], rows[-1]
-        filled = solve(cholesky(free @ free.T), (noise - white) @ free.T)
-        return (white + filled @ free).astype(np.float32)
-
-
-@kernel
-def _unpack(packed: Floats) -> Floats:
-    size = int(np.sqrt(2 * len(packed)))
-    matrix = np.zeros((size, size), np.float32)
-    start = 0
-    for i in range(size):
-        row, values = matrix[i, i:], packed[start:]
-        for j in range(size - i):
-            row[j] = values[j]
-        start += size - i
-    return matrix
+        z = np.repeat(known[None], len(noise), axis=0)
+        z[:, absent] = solve(cholesky(free @ free.T), (noise - white) @ free.T)
+        return z

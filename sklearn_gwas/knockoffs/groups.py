@@ -1,14 +1,12 @@
 """Groups of variants in LD, and the representatives that stand for each."""
 
-from itertools import pairwise
-
 import numpy as np
 import pandas as pd
 
 from sklearn_gwas.core.arrays import Floats, Indices, Mask
 from sklearn_gwas.core.jit import kernel
-from sklearn_gwas.core.linalg import inverse, inverse_root, rearranged
-from sklearn_gwas.knockoffs.small_matrices import cut, invert
+from sklearn_gwas.core.linalg import inverse, rearranged
+from sklearn_gwas.knockoffs.small_matrices import invert
 
 _SMALL_GROUP = 64
 
@@ -61,36 +59,40 @@ def group_order(groups: Indices) -> tuple[Indices, Indices]:
     return order, np.concatenate([[0], np.flatnonzero(np.diff(groups[order])) + 1, [len(order)]])
 
 
-def choose_representatives(ld: Floats, groups: Indices, threshold: float = 0.5) -> Mask:
+def choose_representatives(
+    ld: Floats, precision: Floats, groups: Indices, threshold: float = 0.5
+) -> Mask:
     """The variants of each group given which the rest is nearly independent of other groups.
 
     Each one explains most of the group's remaining variance. They suffice once the others' R² on
     them is, on average, above ``threshold`` times their R² on them and all other groups.
+    ``precision`` is the inverse of ``ld``, and is overwritten.
     """
     order, edges = group_order(groups)
-    ld = rearranged(ld, order)
-    # Only the inverse's diagonal blocks are needed. They overwrite those of its root.
-    precision = inverse_root(ld)
-    for a, b in pairwise(edges.tolist()):
-        if b - a > 1:
-            rows = precision[a:b, a:]
-            block = rows @ rows.T
-            precision[a:b, a:b] = inverse(block) if b - a > _SMALL_GROUP else block
-    chosen = np.empty(len(ld), bool)
-    chosen[order] = _choose(ld, precision, edges, threshold)
+    for g in np.flatnonzero(np.diff(edges) > _SMALL_GROUP):
+        members = order[edges[g] : edges[g + 1]]
+        precision[np.ix_(members, members)] = inverse(rearranged(precision, members))
+    chosen = np.zeros(len(ld), bool)
+    chosen[order] = _choose(ld, precision, order, edges, threshold)
     return chosen
 
 
 @kernel
-def _choose(ld: Floats, precision: Floats, edges: Indices, threshold: float) -> Mask:
+def _choose(
+    ld: Floats, precision: Floats, order: Indices, edges: Indices, threshold: float
+) -> Mask:
     chosen = np.zeros(len(ld), np.bool_)
     for g in range(len(edges) - 1):
         a, b = edges[g], edges[g + 1]
-        alone, given_others = cut(ld, a, b, a, b), cut(precision, a, b, a, b)
+        alone, given_others = np.empty((b - a, b - a)), np.empty((b - a, b - a))
+        for j in range(b - a):
+            for k in range(b - a):
+                at = order[a + j], order[a + k]
+                alone[j, k], given_others[j, k] = ld[at], precision[at]
         if b - a <= _SMALL_GROUP:
             invert(given_others)
         for left in range(b - a - 1, -1, -1):
-            best, most = 0, -1.0
+            best, most = g * 0, -1.0  # a literal 0 would compile _condition twice
             for j in range(b - a):
                 if not chosen[a + j]:
                     explained = 0.0

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sklearn_gwas.core.arrays import Floats, Indices
-from sklearn_gwas.core.normals import standard_normal
+from sklearn_gwas.core.normals import balanced, standard_normal
 from sklearn_gwas.core.runner import random_stream, run_blocks
 from sklearn_gwas.data.cohorts import noise_weights
 from sklearn_gwas.data.source import fingerprint
@@ -35,9 +35,9 @@ class KnockoffTask:
     n_folds: int
 
     def sample(self) -> tuple[Factors, Floats]:
-        """The factors, and z with its knockoffs in their order, of shape (draws, M + 1, p)."""
+        """The factors, and z with its knockoffs, of shape (draws, M + 1, p)."""
         factors, working = self.construction.load(), self.working
-        z = working.z(factors.ld_rows)
+        z = working.z(factors.root.ld_rows)
         if len(self.cohorts) == self.n_folds:
             return factors, self._draw(factors, z)
         # A search comes back to the same cohorts for every candidate.
@@ -46,14 +46,8 @@ class KnockoffTask:
         return factors, working.source.cache.load(kind, lambda: {"z": self._draw(factors, z)})["z"]
 
     def _draw(self, factors: Factors, z: Floats) -> Floats:
-        """Every second draw mirrors the one before about their mean, which steadies the median."""
-        noise = self._noise((self.n_draws + 1) // 2)
-        noise = np.concatenate([noise, np.zeros_like(noise[:1])])
-        drawn = factors.sample(z, self.working.places, noise, self.working.signs)
-        draws = np.empty((self.n_draws, *drawn.shape[1:]))
-        draws[::2] = drawn[:-1]
-        np.subtract(2 * drawn[-1], drawn[: self.n_draws // 2], out=draws[1::2])
-        return draws
+        noise = balanced(self._noise(max(self.n_draws - 1, 1)), self.n_draws)
+        return factors.sample(z, self.working.places, noise, self.working.signs)
 
     def _noise(self, count: int) -> Floats:
         """White noise. A draw's part of the stream does not depend on the number of draws."""
@@ -162,8 +156,7 @@ def _call(work: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
 
 
 def _z_in_place(task: KnockoffTask) -> tuple[Indices, Floats]:
-    factors, z = task.sample()
-    return task.working.rows, z[..., factors.rank[task.working.places]]
+    return task.working.rows, task.sample()[1][..., task.working.places]
 
 
 def _block_groups(task: KnockoffTask) -> tuple[int, Indices]:

@@ -21,10 +21,9 @@ from sklearn_gwas.knockoffs.knockoff_data import LABEL_STREAM, KnockoffTask
 class Relabelling:
     """In each draw, copy ``m`` of a variant gets the label ``(m + shift) % (M + 1)``.
 
-    Variants are in the factors' order, as :meth:`KnockoffTask.sample` gives them.
+    ``shifts`` has a row for each draw, and a column for each variant of the panel's block.
     """
 
-    columns: Indices
     shifts: Indices
     strong: Indices
     leaks: Floats
@@ -32,49 +31,44 @@ class Relabelling:
     @classmethod
     def of(cls, task: KnockoffTask, factors: Factors, every_group: bool) -> Self:
         """Relabel every group or, for a model that treats copies alike, those of strong effects."""
-        working = task.working
-        strong = np.flatnonzero(working.effects)
-        places, groups = working.places[strong], np.empty_like(factors.groups)
-        groups[factors.rank] = factors.groups
-        elsewhere = factors.groups[places, None] != groups
-        leaks = working.effects[strong, None] * factors.d_rows(places) * elsewhere
-        columns = np.flatnonzero(every_group | ~elsewhere.all(axis=0))
+        working, groups = task.working, factors.groups
+        strong = working.effects.nonzero()[0]
+        places = working.places[strong]
+        elsewhere = groups[places, None] != groups
+        leaks = np.multiply(
+            working.effects[strong, None] * elsewhere, factors.d_rows(places), order="C"
+        )
         rng = random_stream(task.seed, working.source.index, LABEL_STREAM)
         n_copies = task.construction.recipe.n_knockoffs + 1
         shifts = (n_copies * rng.random((task.n_draws, groups.max() + 1))).astype(np.int64)
-        where = np.searchsorted(columns, factors.rank[places])
-        return cls(columns, shifts.take(groups[columns], axis=1), where, leaks)
+        return cls(shifts[:, groups] * (every_group | ~elsewhere.all(axis=0)), places, leaks)
 
     def hide(self, z: Floats) -> Floats:
         """A relabelled copy of z, of shape (draws, M + 1, p)."""
-        hidden = z.copy()
-        hidden[:, 0] -= self.leaks.sum(axis=0)
-        _rotate(hidden, self.columns, self.shifts)
-        _add_leaks(hidden, self.shifts.take(self.strong, axis=1), self.leaks)
+        hidden = np.empty(z.shape, z.dtype)
+        _relabel(z, self.shifts, self.strong, self.leaks, self.leaks.sum(axis=0), hidden)
         return hidden
 
-    def reveal(self, values: Floats) -> Floats:
-        """Put a model's values back under the true labels, in place."""
-        _rotate(values, self.columns, -self.shifts)
-        return values
+    def reveal(self, draws: Indices, places: Indices, values: Floats) -> Floats:
+        """A model's values under the true labels, with one row for each draw and place."""
+        n_copies = values.shape[1]
+        labels = (self.shifts[draws, places, None] + np.arange(n_copies)) % n_copies
+        return values[np.arange(len(values))[:, None], labels]
 
 
 @kernel
-def _rotate(values: Floats, columns: Indices, shifts: Indices) -> None:
-    n_copies = values.shape[1]
-    held = np.empty(n_copies)
-    for draw in range(len(values)):
-        for k in range(len(columns)):
-            for m in range(n_copies):
-                held[(m + shifts[draw, k]) % n_copies] = values[draw, m, columns[k]]
-            for m in range(n_copies):
-                values[draw, m, columns[k]] = held[m]
-
-
-@kernel
-def _add_leaks(z: Floats, labels: Indices, leaks: Floats) -> None:
-    for draw in range(len(z)):
-        for k in range(len(leaks)):
-            target, leak = z[draw, labels[draw, k]], leaks[k]
-            for j in range(len(leak)):
-                target[j] += leak[j]
+def _relabel(
+    z: Floats, shifts: Indices, strong: Indices, leaks: Floats, leaked: Floats, out: Floats
+) -> None:
+    n_draws, n_copies, p = z.shape
+    for draw in range(n_draws):
+        for j in range(p):
+            label = shifts[draw, j]
+            out[draw, label, j] = z[draw, 0, j] - leaked[j]
+            for m in range(1, n_copies):
+                label = label + 1 if label + 1 < n_copies else 0
+                out[draw, label, j] = z[draw, m, j]
+        for k in range(len(strong)):
+            label = shifts[draw, strong[k]]
+            for j in range(p):
+                out[draw, label, j] += leaks[k, j]

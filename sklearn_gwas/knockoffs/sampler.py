@@ -31,7 +31,7 @@ class GhostKnockoffSampler(TransformerMixin, SummaryEstimator):
     method : {"maxent", "sdp", "equi"}
         How the copies are set apart from the originals.
     n_draws : int
-        Draws, which the filter aggregates. They come in antithetic pairs.
+        Draws, which the filter aggregates. Their noise adds up to 0.
     random_state : int, optional
     n_jobs : int, optional
         Cores to use, also for the next step unless it has its own ``n_jobs``.

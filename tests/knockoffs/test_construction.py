@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.metrics import adjusted_rand_score
 
+from sklearn_gwas.data.neighbours import fit_neighbours
 from sklearn_gwas.knockoffs.construction import Recipe
 from sklearn_gwas.knockoffs.groups import choose_representatives, cluster_variants
 from sklearn_gwas.knockoffs.solvers import solve_equi, solve_maxent, solve_sdp
@@ -32,7 +33,7 @@ def test_groups_are_those_of_average_linkage(seed, cutoff):
 def test_representatives_explain_half_of_what_all_other_groups_would(seed):
     ld = chain_ld(np.random.default_rng(seed), 25)
     groups = cluster_variants(ld)
-    chosen = choose_representatives(ld, groups)
+    chosen = choose_representatives(ld, np.linalg.inv(ld), groups)
 
     def r2(j, on):
         return ld[j, on] @ np.linalg.solve(ld[np.ix_(on, on)], ld[j, on])
@@ -97,21 +98,42 @@ def test_swapping_a_group_with_a_copy_leaves_the_covariance(seed, m, representat
             np.testing.assert_allclose(joint[np.ix_(order, order)], joint, atol=1e-5)
 
 
-@given(seeds, copies, st.booleans(), st.sampled_from([1.0, 0.8, 0.4]))
-def test_samples_have_the_joint_covariance(seed, m, representatives, share):
+@given(seeds, copies, st.booleans(), st.sampled_from([1.0, 0.8, 0.4]), st.booleans())
+def test_samples_have_the_joint_covariance(seed, m, representatives, share, sparse):
     """The sampler is linear, so unit vectors give its covariance without Monte Carlo error."""
     rng = np.random.default_rng(seed)
     ld = chain_ld(rng, p := 15)
-    factors = Recipe(m, representatives=representatives).factors(ld, cluster_variants(ld))
+    recipe, groups = Recipe(m, representatives=representatives), cluster_variants(ld)
+    factors = recipe.factors(ld, groups)
+    if sparse:
+        model = fit_neighbours(ld.astype("f"), 300)
+        ld, factors = model.ld(), recipe.sparse_factors(model, groups)
     seen = np.sort(rng.choice(p, round(share * p), replace=False))
     signs = rng.choice([-1.0, 1.0], len(seen))
 
     def sample(z, noise):
         drawn = factors.sample(z, seen, noise.astype("f").reshape(-1, m + 2, p), signs)
-        return drawn[..., factors.rank[seen]].reshape(len(drawn), -1)
+        return drawn[..., seen].reshape(len(drawn), -1)
 
     root = np.linalg.cholesky(ld[np.ix_(seen, seen)])
     from_z = [sample(z, np.zeros((m + 2) * p)) for z in root.T]
     linear = np.vstack([*from_z, sample(np.zeros(len(seen)), np.eye((m + 2) * p))])
     expected = joint_covariance(*factors.matrices(seen), m)
     np.testing.assert_allclose(linear.T @ linear, expected, atol=2e-4)
+
+
+@given(seeds, copies, st.booleans())
+def test_the_sparse_construction_is_the_dense_one_for_the_models_ld(seed, m, representatives):
+    panel_ld = chain_ld(np.random.default_rng(seed), p := 40)
+    model, groups = fit_neighbours(panel_ld.astype("f"), 300), cluster_variants(panel_ld)
+    weights = np.zeros((p, p))
+    weights[model.links.targets, model.links.sources] = model.links.weights
+    spread = np.linalg.solve(np.eye(p) - weights, np.diag(np.sqrt(model.variance)))
+    spread /= np.linalg.norm(spread, axis=1, keepdims=True)
+    ld, recipe = spread @ spread.T, Recipe(m, representatives=representatives)
+    sparse, dense = recipe.sparse_factors(model, groups), recipe.factors(ld, groups)
+    assert np.array_equal(sparse.representatives, dense.representatives)
+    sigma, d = sparse.matrices(np.arange(p))
+    np.testing.assert_allclose(sigma, ld, atol=1e-5)
+    np.testing.assert_allclose(d, dense.matrices(np.arange(p))[1], atol=1e-5)
+    np.testing.assert_allclose(sparse.d_rows(np.array([3, 17])), d[[3, 17]], atol=1e-5)

@@ -8,9 +8,12 @@ from scipy import stats
 from sklearn.linear_model import ElasticNet
 
 import sklearn_gwas as sg
-from sklearn_gwas.core.lasso import Gram, basil
-from sklearn_gwas.core.normals import standard_normal
+from sklearn_gwas.core.lasso import basil, screened_basil
+from sklearn_gwas.core.normals import balanced, standard_normal
+from sklearn_gwas.data.neighbours import fit_neighbours
 from sklearn_gwas.importance.lasso import expected_maximum
+from sklearn_gwas.knockoffs.construction import Recipe
+from sklearn_gwas.knockoffs.groups import cluster_variants
 from tests.knockoffs.problems import (
     chain_ld,
     copies,
@@ -51,6 +54,21 @@ def test_basil_matches_elastic_net_on_the_explicit_matrix(seed, m, lam, represen
         np.testing.assert_allclose(100 * ours.ravel(), expected, atol=2e-3)
 
 
+@given(seeds, copies, st.sampled_from([1.0, 2.5]))
+def test_screening_on_the_sparse_model_matches_elastic_net(seed, m, lam):
+    """Opposite effects in LD hide each other, so some variants join only after a first fit."""
+    rng = np.random.default_rng(seed)
+    ld = chain_ld(rng, p := 40)
+    factors = Recipe(m).sparse_factors(fit_neighbours(ld.astype("f"), 300), cluster_variants(ld))
+    joint = joint_covariance(*factors.matrices(np.arange(p)), m)
+    z = np.array([scores(joint, rng, 12) for _ in range(2)], "f")
+    found = screened_basil(z.reshape(2, m + 1, p), factors.gram, lam, 0.01, np.ones(p))
+    beta = np.zeros((2, m + 1, p))
+    beta[..., found.places] = found.beta
+    for ours, own in zip(beta, z, strict=True):
+        np.testing.assert_allclose(ours.ravel(), elastic_net(joint, own, lam, 0.01), atol=5e-3)
+
+
 @given(seeds, st.sampled_from([0.0, 0.1]))
 def test_without_knockoffs_it_is_the_plain_elastic_net(seed, ridge):
     rng = np.random.default_rng(seed)
@@ -70,7 +88,7 @@ def test_swapping_copies_permutes_the_importances(seed, m, representatives):
     z = scores(joint_covariance(sigma, d, m), rng)
     order = swap(groups, rng.choice(groups), rng.integers(1, m + 1), m)
     both = np.stack([z, z[order]]).reshape(2, m + 1, -1)
-    beta = basil(both, Gram.dense(sigma, sigma - d), 1.0, 0.01, np.ones(len(ld)))[0]
+    beta = basil(both, sigma, sigma - d, 1.0, 0.01, np.ones(len(ld))).beta
     assert beta.any()
     np.testing.assert_allclose(beta[1].ravel(), beta[0].ravel()[order], atol=1e-3)
 
@@ -88,3 +106,10 @@ def test_the_fast_noise_is_the_normal_quantile_of_its_bits():
     bits = np.random.default_rng(0).bit_generator.random_raw(150_002).view(np.uint32)[:-1]
     np.testing.assert_allclose(values, stats.norm.ppf((bits + 0.5) / 2**32), atol=2e-4)
     assert stats.kstest(values, "norm").pvalue > 0.01
+
+
+@pytest.mark.parametrize("n", [2, 3, 11])
+def test_balanced_draws_have_unit_variance_and_add_up_to_zero(n):
+    weights = balanced(np.eye(n - 1, dtype="f"), n)
+    np.testing.assert_allclose(weights @ weights.T, (n * np.eye(n) - 1) / (n - 1), atol=1e-6)
+    np.testing.assert_allclose(weights[0], np.eye(n - 1)[0], atol=1e-6)

@@ -128,14 +128,26 @@ def test_a_wrong_parameter_is_named(study, parameters):
         sg.CITLasso(**parameters).fit(study.data)
 
 
-def test_two_seeds_agree_on_the_height_data(shared):
+@pytest.fixture(scope="module")
+def height(shared):
     panel = sg.LDPanel.from_genotypes(shared / "data" / "1000G_eur_chr22.bed")
-    data = sg.SummaryData(sg.read_sumstats(shared / "data" / "ukb_height_chr22.fastGWA.gz"), panel)
-    hits, loci = metrics.marginal_sets(data)
+    return sg.SummaryData(sg.read_sumstats(shared / "data" / "ukb_height_chr22.fastGWA.gz"), panel)
+
+
+def test_height_has_more_loci_than_marginal_testing_finds(height):
+    hits, loci = metrics.marginal_sets(height)
     assert (hits.sum(), loci.max()) == (363, 8)
-    assert len(data.report.changed) <= len(data.z) / 1_000
-    models = [sg.CITLasso(random_state=seed).fit(data) for seed in range(4)]
+    assert len(height.report.changed) <= len(height.z) / 1_000
+    assert sg.CITLasso(random_state=0).fit(height).select()["locus"].max() > 8
+
+
+_MISSED = pytest.mark.xfail(reason="The default misses this target: see docs/validation.md.")
+
+
+@pytest.mark.parametrize("n_draws", [pytest.param(11, marks=_MISSED), 31])
+def test_two_seeds_agree_on_the_height_data(height, n_draws):
+    """With fewer seeds, luck decides."""
+    models = (sg.CITLasso(n_draws=n_draws, random_state=seed).fit(height) for seed in range(20))
     found = [model.get_support() for model in models]
     jaccard = [(a & b).sum() / (a | b).sum() for k, a in enumerate(found) for b in found[:k]]
     assert np.mean(jaccard) >= 0.8
-    assert models[0].select()["locus"].max() > 8

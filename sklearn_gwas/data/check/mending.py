@@ -100,8 +100,7 @@ class Mender:
         return expected, variance
 
     def _given_others(self) -> tuple[Floats, Floats]:
-        variance = 1 / np.where(self.present, self.model.precision_diagonal(self.present), 1.0)
-        expected = self.z - variance * self.model.precision_times(self.z, self.present)
+        expected, variance = self.model.given_others(self.z, self.present)
         return expected, variance + self.sampling
 
     def _flipped(
