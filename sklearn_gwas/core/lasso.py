@@ -50,8 +50,9 @@ def basil(
     """The solution for matrices at hand. ``start`` is the one before more variants joined."""
     z = np.ascontiguousarray(z, float)
     beta, residual = np.zeros(z.shape) if start is None else start, np.empty(z.shape)
-    flat = (array.reshape(len(z), -1) for array in (z, beta, residual))
-    converged = _fit_paths(*flat, penalty, float(lam), float(ridge), ld, shared)
+    flat = len(z), -1
+    arrays = z.reshape(flat), beta.reshape(flat), residual.reshape(flat)
+    converged = _fit_paths(*arrays, penalty, float(lam), float(ridge), ld, shared)
     return Solution(np.arange(len(penalty)), beta, residual, converged)
 
 

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from itertools import islice
 from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS before its threads are counted)
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
@@ -22,6 +23,8 @@ Result = TypeVar("Result")
 Seed = int | np.random.Generator | np.random.RandomState | None
 
 _SECONDS_BEFORE_PROGRESS = 2.0
+# Tasks go out in batches, which spreads joblib's costs, while each worker still gets so many.
+_LARGEST_BATCH, _FEWEST_BATCHES = 8, 40
 _progress: ContextVar[bool | None] = ContextVar("progress", default=None)
 
 
@@ -59,12 +62,15 @@ def run_blocks(
     if total is None and hasattr(tasks, "__len__"):
         total = tasks.__len__()
     enabled = _progress.get()
+    size = min((total or 0) // (_FEWEST_BATCHES * effective_n_jobs(n_jobs)), _LARGEST_BATCH) or 1
+    waiting = iter(tasks)
+    batches = iter(lambda: list(islice(waiting, size)), [])
     with one_blas_thread:
         results = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")(
-            delayed(_run_one)(work, task) for task in tasks
+            delayed(_run_batch)(work, batch) for batch in batches
         )
         yield from tqdm(
-            results,
+            (result for batch in results for result in batch),
             desc=description,
             total=total,
             delay=_SECONDS_BEFORE_PROGRESS,
@@ -73,9 +79,9 @@ def run_blocks(
         )
 
 
-def _run_one(work: Callable[[Task], Result], task: Task) -> Result:
+def _run_batch(work: Callable[[Task], Result], batch: list[Task]) -> list[Result]:
     with one_blas_thread:
-        return work(task)
+        return [work(task) for task in batch]
 
 
 @cache

@@ -1,11 +1,12 @@
 """Arrays derived from one block of a panel: kept in memory, and beside a saved panel on request."""
 
 import json
-import math
+import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +77,7 @@ class Cache:
 
         With ``save`` they are also written beside the panel, unless they are there already.
         """
-        name = self._name(kind)
+        name = f"{_folder_name(self.panel, *kind)}/{self.block}.bin"
         stored = self._read(name)
         arrays = stored or _recent.get(name)
         if arrays is None:
@@ -87,16 +88,20 @@ class Cache:
                 draft.write_bytes(_encode(arrays))
         return arrays
 
-    def _name(self, kind: tuple[Any, ...]) -> str:
-        return f"{kind[0]}-{fingerprint(self.panel, kind)}/{self.block}.bin"
-
     def _read(self, name: str) -> Arrays | None:
         if self.folder is None:
             return None
         try:
-            return _decode(np.fromfile(f"{self.folder}/cache/{name}", np.uint8))
+            with open(f"{self.folder}/cache/{name}", "rb", buffering=0) as file:
+                data = np.empty(os.fstat(file.fileno()).st_size, np.uint8)
+                return _decode(data[: file.readinto(data.data)])
         except (OSError, ValueError, TypeError):
             return None
+
+
+@lru_cache(typed=True)
+def _folder_name(panel: str, *kind: Any) -> str:
+    return f"{kind[0]}-{fingerprint(panel, kind)}"
 
 
 def _pad(data: bytes) -> bytes:
@@ -121,8 +126,8 @@ def _decode(data: Indices) -> Arrays:
     header = data[:_LONGEST_HEADER].tobytes().partition(b"\n")[0]
     offset = len(header) + 1
     arrays = {}
-    for name, dtype, shape in json.loads(header):
+    for name, dtype, shape in json.loads(header.decode()):
         offset += -offset % _WORD
-        arrays[name] = np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape)
+        arrays[name] = np.ndarray(shape, dtype, data, offset)
         offset += arrays[name].nbytes
     return arrays

@@ -67,7 +67,7 @@ def strong_effects(
     per_genome = 0.0 if n_reference is None else 1 / n_reference
     absent = np.isnan(z)
     free = np.where(absent, 0.0, 1.0)
-    residual = np.nan_to_num(z).astype(float)
+    residual = np.where(absent, 0.0, z).astype(float, copy=False)
     chosen: list[int] = []
     gains: list[float] = []
     columns, basis = np.empty((0, len(z))), np.empty((0, len(z)))

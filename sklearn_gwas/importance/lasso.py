@@ -220,7 +220,7 @@ def _entries(
     solution: Solution, block: WorkingBlock, labels: Relabelling | None = None
 ) -> tuple[Entries, bool]:
     """Copies with no effect are ordered by how near they came."""
-    draw, column = solution.beta.any(axis=1).nonzero()
+    draw, column = np.nonzero(solution.beta.any(axis=1))
     places = solution.places[column]
     beta, residual = solution.beta[draw, :, column], solution.residual[draw, :, column]
     if labels is not None:

@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from sklearn_gwas.core.arrays import Floats, Indices
+from sklearn_gwas.core.jit import kernel
 from sklearn_gwas.core.linalg import cholesky, colour, whiten
 from sklearn_gwas.core.links import Links
 from sklearn_gwas.data.cache import Arrays
@@ -98,15 +99,16 @@ class SparseRoot(Root):
         return ((columns - self.links.times(columns)) / self.spread).T
 
     def loadings(self, places: Indices) -> Floats:
-        columns = self._blank(len(places))
-        columns[places, np.arange(len(places))] = 1
-        return self._projected(columns).T
+        return (self.links.solve_transposed(self._units(places)) * self.spread).T
+
+    def ld_rows(self, places: Indices) -> Floats:
+        return self._ld_times(self._units(places))
 
     def ld_times(self, *terms: Term) -> Floats:
         columns = self._blank(len(terms[0][0]))
         for weights, places in terms:
-            columns[places] += weights.T
-        return self.colour(self._projected(columns).T)
+            _add_columns(np.ascontiguousarray(weights, np.float32), places, columns)
+        return self._ld_times(columns)
 
     def arrays(self) -> Arrays:
         return self.links._asdict() | {"spread": self.spread}
@@ -114,9 +116,23 @@ class SparseRoot(Root):
     def _blank(self, count: int) -> Floats:
         return np.full((len(self.spread), count), _NEARLY_ZERO, np.float32)
 
-    def _projected(self, columns: Floats) -> Floats:
-        """``C @ columns``, in place."""
-        return np.multiply(self.links.solve_transposed(columns), self.spread, out=columns)
+    def _units(self, places: Indices) -> Floats:
+        columns = self._blank(len(places))
+        columns[places, np.arange(len(places))] = 1
+        return columns
+
+    def _ld_times(self, columns: Floats) -> Floats:
+        self.links.solve_transposed(columns)
+        columns *= self.spread**2
+        return self.links.solve(columns).T
+
+
+@kernel
+def _add_columns(weights: Floats, places: Indices, out: Floats) -> None:
+    for k in range(len(places)):
+        place = np.uint64(places[k])
+        for i in range(len(weights)):
+            out[place, i] += weights[i, k]
 
 
 def root_of(arrays: Arrays) -> Root:

@@ -112,10 +112,11 @@ def test_strong_effects_are_least_squares(population):
 def test_distant_exposure_is_the_plain_sum():
     rng = np.random.default_rng(0)
     places, gains = np.sort(rng.uniform(0, 5e6, 200)), rng.random(200) * (rng.random(200) < 0.2)
-    gaps = np.abs(places[:, None] - places)
-    expected = (np.exp(-gaps / LENGTHS[:, None]) * (gaps > 3e5)) @ gains
-    found = distant_exposure(places, gains, places - 3e5, places + 3e5)
-    np.testing.assert_allclose(found, expected, atol=1e-9)
+    low, high = places[::10] - 3e5, places[9::10] + 3e5
+    distant = (places < low.repeat(10)[:, None]) | (places > high.repeat(10)[:, None])
+    expected = (np.exp(-np.abs(places[:, None] - places) / LENGTHS[:, None]) * distant) @ gains
+    found = distant_exposure(places, gains, np.arange(0, 200, 10), low, high)
+    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-9)
 
 
 def test_confounding_is_corrected_and_polygenic_signal_is_not(population, panel):

@@ -7,6 +7,7 @@ import numpy as np
 
 from sklearn_gwas.core.arrays import Floats, Indices, Mask
 from sklearn_gwas.data.check.boundaries import Margin, fit_strong_effects
+from sklearn_gwas.data.check.leaks import LENGTHS
 from sklearn_gwas.data.check.mending import Action, Mender
 from sklearn_gwas.data.check.sample_sizes import (
     SMALLEST_SHARE,
@@ -51,6 +52,13 @@ class Findings(NamedTuple):
     ld_score: Floats
     gains: Floats  # each strong effect's part of bᵀΣb
     exposure: Floats  # to effects whose LD is unknown; one row a length
+
+    @classmethod
+    def empty(cls, size: int) -> "Findings":
+        """Room for a genome. What only feeds estimates of the noise is in single precision."""
+        rough = ("variance", "innovation", "innovation_variance", "reach", "gains")
+        arrays = {name: np.empty(size, "f" if name in rough else "d") for name in cls._fields[1:-1]}
+        return cls(np.empty(size, np.int8), **arrays, exposure=np.empty((len(LENGTHS), size), "f"))
 
 
 def check_block(task: BlockTask) -> Findings:

@@ -9,7 +9,7 @@ from scipy.ndimage import uniform_filter1d
 
 from sklearn_gwas.core.arrays import Floats, Indices
 from sklearn_gwas.core.linalg import cholesky, solve
-from sklearn_gwas.data.check.leaks import exposure_to
+from sklearn_gwas.data.check.leaks import LENGTHS, exposure_to
 from sklearn_gwas.data.inflation import strong_effects
 from sklearn_gwas.data.source import LDWindow
 from sklearn_gwas.data.working import with_floor
@@ -164,6 +164,9 @@ def fit_strong_effects(
     ``sampling`` is the variance that unequal sample sizes add to differences between variants.
     """
     before, after = margins
+    if before is None and after is None and not (np.abs(z) > STRONG).any():
+        nothing = np.zeros(len(z))
+        return Signals(nothing, nothing, nothing, nothing + 1, np.zeros((len(LENGTHS), len(z))))
     around = _Surroundings(ld, before, after, n_genomes)
     extended = np.concatenate(
         [[] if before is None else before.z, z, [] if after is None else after.z]

@@ -25,16 +25,23 @@ def exposure_to(sources: Floats, weights: Floats, places: Floats) -> Floats:
     return (np.exp(distances / -LENGTHS[:, None].astype(np.float32)) * weights).sum(axis=1)
 
 
-def distant_exposure(places: Floats, gains: Floats, low: Floats, high: Floats) -> Floats:
-    """Each variant's exposure to the effects at places below its ``low`` or above its ``high``."""
-    strong = np.flatnonzero(gains > 0)
-    exposure = np.zeros((len(LENGTHS), len(places)))
+def distant_exposure(
+    places: Floats, gains: Floats, starts: Indices, low: Floats, high: Floats
+) -> Floats:
+    """Each variant's exposure to the effects below its block's ``low`` or above its ``high``.
+
+    The blocks begin at the rows ``starts``.
+    """
+    strong, sizes = np.flatnonzero(gains > 0), np.diff(starts, append=len(places))
+    exposure = np.zeros((len(LENGTHS), len(places)), np.float32)
     for sign, order, limit in ((1, strong, low), (-1, strong[::-1], high)):
         sources = sign * places[order]
         totals = np.logaddexp.accumulate(np.log(gains[order]) + sources / LENGTHS, axis=1)
         totals = np.column_stack([np.full(len(LENGTHS), -np.inf), totals])
-        passed: Indices = np.searchsorted(sources, sign * limit)
-        exposure += np.exp((totals.take(passed, axis=1) - sign * places / LENGTHS).clip(-50, 50))
+        at_limit = totals[:, np.searchsorted(sources, sign * limit)] - sign * limit / LENGTHS
+        beyond = (sign * (places - limit.repeat(sizes))).astype(np.float32)
+        for row, logs, length in zip(exposure, at_limit, LENGTHS.ravel().tolist(), strict=True):
+            row += np.exp((logs.astype(np.float32).repeat(sizes) - beyond / length).clip(-50, 50))
     return exposure
 
 

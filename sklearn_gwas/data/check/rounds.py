@@ -10,7 +10,7 @@ from sklearn_gwas.core.runner import run_blocks
 from sklearn_gwas.data.blocks import chromosome_edges
 from sklearn_gwas.data.check.block import BlockTask, Findings, check_block
 from sklearn_gwas.data.check.boundaries import STRONG, Margin
-from sklearn_gwas.data.check.leaks import LENGTHS, distant_exposure
+from sklearn_gwas.data.check.leaks import distant_exposure
 from sklearn_gwas.data.panel import LDPanel
 from sklearn_gwas.data.working import PanelBlock
 
@@ -31,7 +31,7 @@ class Study:
         self._z[index], self._n[index] = variants["z"], variants["n"]
         self._unknown[index] = variants["strand_unknown"]
         self._places = _places(panel)
-        self._found = np.empty((len(Findings._fields) - 1 + len(LENGTHS), len(index)))
+        self._found = Findings.empty(len(index))
 
     def check(
         self, blocks: Indices, background: Floats, flips_are_common: bool, n_jobs: int | None
@@ -46,14 +46,16 @@ class Study:
             total=len(blocks),
         )
         spans = np.searchsorted(self.block, np.column_stack([blocks, blocks + 1]))
+        found = self._found
         for result, first, (a, b) in zip(results, panel.edges[blocks], spans, strict=True):
-            self._found[:, a:b] = np.vstack(result).take(index[a:b] - first, axis=1)
-        action, *rows = self._found[: -len(LENGTHS)]
-        found = Findings._make([action.astype(np.int8), *rows, self._found[-len(LENGTHS) :]])
-        low = self._places[panel.margins[:-1, 0]][self.block]
-        high = self._places[panel.margins[1:, 1] - 1][self.block]
-        distant = distant_exposure(self._places[index], found.gains, low, high)
-        return found._replace(exposure=found.exposure + distant)
+            places = index[a:b] - first
+            for everywhere, own in zip(found, result, strict=True):
+                everywhere[..., a:b] = own.take(places, axis=-1)
+        low = self._places[panel.margins[self.blocks, 0]]
+        high = self._places[panel.margins[self.blocks + 1, 1] - 1]
+        exposure = distant_exposure(self._places[index], found.gains, self.starts, low, high)
+        exposure += found.exposure
+        return found._replace(exposure=exposure)
 
     def tasks(
         self, blocks: Indices, background: Floats, flips_are_common: bool

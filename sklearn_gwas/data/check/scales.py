@@ -18,28 +18,30 @@ _LARGEST_SQUARE = 25.0
 _FEWEST = 30
 
 
-def with_leaks(found: Findings, usable: Mask, n_genomes: float | None) -> Floats:
-    """φ with the noise that strong effects add beyond what the panel's size explains."""
-    loose = usable & (found.innovation_variance > _LOOSE)
-    if loose.sum() < _FEWEST or not found.gains.any():
-        return found.noise
-    # The last row is for a panel of another ancestry, whose errors exceed those of sampling.
-    exposure = np.vstack([found.exposure, found.noise - 1])
-    squares = (found.innovation**2 / found.innovation_variance)[loose]
-    weights = leak_weights(
-        squares, found.noise[loose], found.reach[loose], exposure[:, loose], n_genomes or 0
+def noise_and_scales(
+    found: Findings, usable: Mask, block: Indices, n_genomes: float | None
+) -> tuple[Floats, float, Floats]:
+    """φ with leaks, the study's variance inflation, and each variant's factor from its block."""
+    loose = np.flatnonzero(usable & (found.innovation_variance > _LOOSE))
+    if len(loose) < _FEWEST:
+        return found.noise, 1.0, np.ones(len(block))
+    squares, reach = (
+        found.innovation[loose] ** 2 / found.innovation_variance[loose],
+        found.reach[loose],
     )
-    return found.noise + weights @ exposure
+    noise = found.noise
+    if found.gains.any():
+        # The last row is for a panel of another ancestry, whose errors exceed those of sampling.
+        exposure = np.vstack([found.exposure, noise - 1], dtype=np.float32)
+        weights = leak_weights(squares, noise[loose], reach, exposure[:, loose], n_genomes or 0)
+        noise = noise + weights.astype(np.float32) @ exposure
+    own = noise[loose]
+    confounding, factors = _scales(squares / own, reach / own, block[loose], block[-1] + 1)
+    return noise, confounding, factors[block]
 
 
-def residual_scales(found: Findings, usable: Mask, block: Indices) -> tuple[float, Floats]:
-    """The study's variance inflation, and each variant's further factor, from its block."""
-    loose = usable & (found.innovation_variance > _LOOSE)
-    if loose.sum() < _FEWEST:
-        return 1.0, np.ones(len(block))
-    squares = (found.innovation**2 / found.innovation_variance / found.noise)[loose]
+def _scales(squares: Floats, reach: Floats, block: Indices, n_blocks: int) -> tuple[float, Floats]:
     squares = squares.clip(max=_LARGEST_SQUARE * max(1.0, np.median(squares) / MEDIAN_CHI_SQUARE))
-    reach = (found.reach / found.noise)[loose]
     slope = _polygenic_slope(squares, reach)
     unexplained = squares - slope * reach
     confounding = float(unexplained.mean())
@@ -47,12 +49,12 @@ def residual_scales(found: Findings, usable: Mask, block: Indices) -> tuple[floa
         confounding = 1.0
 
     def block_means(values: Floats) -> Floats:
-        return np.bincount(block[loose], values, block.max() + 1) / counts
+        return np.bincount(block, values, n_blocks) / counts
 
-    counts = np.bincount(block[loose], minlength=block.max() + 1).clip(1)
+    counts = np.bincount(block, minlength=n_blocks).clip(1)
     chance = 2 * np.sqrt(2 / counts) * block_means(confounding + slope * reach)
     factors = (block_means(unexplained) - chance) / confounding
-    return confounding, factors.clip(1)[block]
+    return confounding, factors.clip(1)
 
 
 def _polygenic_slope(squares: Floats, reach: Floats) -> float:

@@ -12,7 +12,7 @@ from sklearn_gwas.data.check.block import Findings
 from sklearn_gwas.data.check.mending import Action
 from sklearn_gwas.data.check.refusal import mismatch_scores, refuse_mismatch
 from sklearn_gwas.data.check.rounds import Study
-from sklearn_gwas.data.check.scales import residual_scales, with_leaks
+from sklearn_gwas.data.check.scales import noise_and_scales
 from sklearn_gwas.data.ldscore import chi_square_line
 from sklearn_gwas.data.panel import LDPanel
 from sklearn_gwas.data.working import MOST_GENOMES, finite_size
@@ -73,7 +73,7 @@ def check_study(
     if n_reference == math.inf:
         return _as_given(z, variants["strand_unknown"].to_numpy(), excluded)
     study = Study(variants, panel, n_reference)
-    found, noise, (confounding, factors) = _settle(study, excluded, n_jobs)
+    found, noise, confounding, factors = _settle(study, excluded, n_jobs)
     z[np.isin(found.action, (Action.FLIPPED, Action.OTHER_STRAND))] *= -1
     action = found.action
     action[excluded & (action != Action.UNKNOWN_STRAND)] = Action.EXCLUDED
@@ -121,7 +121,7 @@ def _as_given(z: Floats, strand_unknown: Mask, excluded: Mask) -> tuple[Checked,
 
 def _settle(
     study: Study, excluded: Mask, n_jobs: int | None
-) -> tuple[Findings, Floats, tuple[float, Floats]]:
+) -> tuple[Findings, Floats, float, Floats]:
     """The findings, φ with leaks, and the residual scales.
 
     Noise that is not expected passes for effects and for wrong alleles. So blocks that prove
@@ -132,18 +132,17 @@ def _settle(
     for _ in range(_MOST_ROUNDS):
         found = study.check(waiting, background, common, n_jobs)
         usable = (found.action < Action.OUTLIER) & ~excluded
-        noise = with_leaks(found, usable, study.n_reference)
-        scales = residual_scales(found._replace(noise=noise), usable, study.block)
-        beyond = np.maximum.reduceat(scales[0] * noise - found.noise, study.starts)
+        noise, confounding, factors = noise_and_scales(
+            found, usable, study.block, study.n_reference
+        )
+        beyond = np.maximum.reduceat(confounding * noise - found.noise, study.starts)
         expected = np.minimum.reduceat(found.noise, study.starts) + background[study.blocks]
         noisier = beyond - background[study.blocks] > _NOISIER * expected
         waiting = study.blocks[noisier]
         background[waiting] = _OVERSHOOT * beyond[noisier]
-        n_flips = np.count_nonzero(
-            (found.action == Action.FLIPPED) & ~np.isin(study.block, waiting)
-        )
+        n_flips = np.count_nonzero(~np.isin(study.block[found.action == Action.FLIPPED], waiting))
         if not common and n_flips > 1 + _COMMON_FLIPS * len(usable):
             common, waiting = True, study.blocks
         if not len(waiting):
             break
-    return found, noise, scales
+    return found, noise, confounding, factors

@@ -53,18 +53,17 @@ def _by_id(rows: Sites, targets: Sites, done: Pairs | None = None) -> Pairs:
     open_rows, open_targets = np.ones(len(rows), bool), np.ones(len(targets), bool)
     if done is not None:
         open_rows[done.row[done.fits]] = open_targets[done.target[done.fits]] = False
-    among = np.flatnonzero(open_targets & open_rows.any())
+    asking = np.flatnonzero(open_rows & (rows.ids.null_count < len(rows)))
+    among = np.flatnonzero(open_targets & bool(len(asking)))
     coded = pc.dictionary_encode(pc.ascii_lower(targets.ids_at(among)))
-    known = np.zeros(len(rows) if len(coded.dictionary) else 0, np.int32)
-    if len(known) and rows.ids.null_count < len(rows):
-        for start in range(0, len(rows), _IDS_AT_ONCE):
-            ids = pc.ascii_lower(rows.ids.slice(start, _IDS_AT_ONCE))
-            known[start : start + len(ids)] = pc.index_in(ids, coded.dictionary).fill_null(-1)
-        known += 1
-        known *= open_rows
+    known = np.zeros(len(asking) if len(coded.dictionary) else 0, np.int32)
+    for start in range(0, len(known), _IDS_AT_ONCE):
+        ids = pc.ascii_lower(rows.ids_at(asking[start : start + _IDS_AT_ONCE]))
+        known[start : start + len(ids)] = pc.index_in(ids, coded.dictionary).fill_null(-1)
+        known[start : start + len(ids)] += 1
     named = np.flatnonzero(known)
     row, target = _join(known[named], coded.indices.fill_null(-1).to_numpy() + 1)
-    row, target = named[row], among[target]
+    row, target = asking[named[row]], among[target]
     own, theirs = rows.chrom[row], targets.chrom[target]
     possible = (own == theirs) | (own == 0) | (theirs == 0)
     return compare_alleles(rows, targets, row[possible], target[possible])
