@@ -92,7 +92,7 @@ class Cache:
         if self.folder is None:
             return None
         try:
-            with open(f"{self.folder}/cache/{name}", "rb", buffering=0) as file:
+            with Path(self.folder, "cache", name).open("rb", buffering=0) as file:
                 data = np.empty(os.fstat(file.fileno()).st_size, np.uint8)
                 return _decode(data[: file.readinto(data.data)])
         except (OSError, ValueError, TypeError):
