@@ -25,6 +25,8 @@ Seed = int | np.random.Generator | np.random.RandomState | None
 _SECONDS_BEFORE_PROGRESS = 2.0
 # Tasks go out in batches, which spreads joblib's costs, while each worker still gets so many.
 _LARGEST_BATCH, _FEWEST_BATCHES = 8, 40
+# Threads queue for the GIL, the more so the more there are; processes take two seconds to start.
+_VARIANTS_TIMES_WORKERS_FOR_PROCESSES = 2_000_000
 _progress: ContextVar[bool | None] = ContextVar("progress", default=None)
 
 
@@ -52,23 +54,27 @@ def run_blocks(
     n_jobs: int | None = None,
     description: str = "",
     total: int | None = None,
+    variants_on_disk: int = 0,
 ) -> Iterator[Result]:
     """Yield ``work(task)`` for each task, in order. Only a few tasks are made ahead of time.
 
-    Threads do the work unless ``joblib.parallel_config`` names another backend, so ``work`` and
-    the tasks must pickle. BLAS runs on one thread, which makes results independent of ``n_jobs``.
+    Threads do the work, or processes if the tasks cover enough ``variants_on_disk`` to repay their
+    start. ``joblib.parallel_config`` can name another backend. So ``work`` and the tasks must
+    pickle. BLAS runs on one thread, which makes results independent of ``n_jobs``.
     """
     check_jobs(n_jobs)
     if total is None and hasattr(tasks, "__len__"):
         total = tasks.__len__()
     enabled = _progress.get()
-    size = min((total or 0) // (_FEWEST_BATCHES * effective_n_jobs(n_jobs)), _LARGEST_BATCH) or 1
+    workers = effective_n_jobs(n_jobs)
+    size = min((total or 0) // (_FEWEST_BATCHES * workers), _LARGEST_BATCH) or 1
+    is_large = variants_on_disk * workers >= _VARIANTS_TIMES_WORKERS_FOR_PROCESSES
     waiting = iter(tasks)
     batches = iter(lambda: list(islice(waiting, size)), [])
     with one_blas_thread:
-        results = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")(
-            delayed(_run_batch)(work, batch) for batch in batches
-        )
+        results = Parallel(
+            n_jobs, prefer="processes" if is_large else "threads", return_as="generator"
+        )(delayed(_run_batch)(work, batch) for batch in batches)
         yield from tqdm(
             (result for batch in results for result in batch),
             desc=description,

@@ -129,7 +129,12 @@ def _cut_where_weakest(
     rough = source.rough()
     tasks = ((rough.window(np.arange(*span)), shortest) for span in spans)
     changes = run_blocks(
-        _severed_changes, tasks, n_jobs=n_jobs, description="Finding blocks", total=len(spans)
+        _severed_changes,
+        tasks,
+        n_jobs=n_jobs,
+        description="Finding blocks",
+        total=len(spans),
+        variants_on_disk=source.on_disk(len(variants)),
     )
     change = np.zeros(len(variants) + 1)
     for (start, stop), part in zip(spans, changes, strict=True):

@@ -7,6 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from io import FileIO
 from pathlib import Path
 from typing import Any
 
@@ -78,10 +79,10 @@ class Cache:
         With ``save`` they are also written beside the panel, unless they are there already.
         """
         name = f"{_folder_name(self.panel, *kind)}/{self.block}.bin"
-        stored = self._read(name)
-        arrays = stored or _recent.get(name)
+        arrays = _recent.get(name)
+        stored = self._read(name) if save or arrays is None else None
         if arrays is None:
-            arrays = compute()
+            arrays = stored or compute()
             _recent.put(name, arrays)
         if save and stored is None and self.folder is not None:
             with atomic_file(self.folder / "cache" / name) as draft:
@@ -92,7 +93,7 @@ class Cache:
         if self.folder is None:
             return None
         try:
-            with Path(self.folder, "cache", name).open("rb", buffering=0) as file:
+            with FileIO(f"{self.folder}/cache/{name}") as file:
                 data = np.empty(os.fstat(file.fileno()).st_size, np.uint8)
                 return _decode(data[: file.readinto(data.data)])
         except (OSError, ValueError, TypeError):

@@ -183,6 +183,7 @@ class GenotypeSource(LDSource):
 
     def __init__(self, everything: GenotypeWindow, fingerprint: str) -> None:
         self.everything, self.fingerprint = everything, fingerprint
+        self.seekable = everything.reader.seekable
 
     def window(self, indices: Indices) -> GenotypeWindow:
         all_rows = self.everything
@@ -235,9 +236,14 @@ def scan_genotypes(
     rows = rows[placed[rows]] if placed.any() else rows
     everything = GenotypeWindow(genotypes.reader, rows, people, basis)
     tasks = [(part, trait) for part in everything.parts()]
-    moments = np.concatenate(
-        list(run_blocks(_scan_part, tasks, n_jobs=n_jobs, description="Reading genotypes"))
+    parts = run_blocks(
+        _scan_part,
+        tasks,
+        n_jobs=n_jobs,
+        description="Reading genotypes",
+        variants_on_disk=len(rows) * genotypes.reader.seekable,
     )
+    moments = np.concatenate(list(parts))
     eaf = moments[:, MEAN] / 2
     called = moments[:, MISSING] <= max_missing * len(people)
     kept = called & (moments[:, SQUARES] > 0)

@@ -20,6 +20,7 @@ _MISSING_INT8 = -127  # as bed-reader writes it
 @dataclass(frozen=True)
 class _ArrayReader:
     dosages: Floats
+    seekable = False
 
     def read(self, rows: Indices, people: Indices) -> Floats:
         return self.dosages[rows].take(people, axis=1)

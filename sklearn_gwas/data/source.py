@@ -34,12 +34,14 @@ class LDSource(ABC):
 
     ``fingerprint`` changes whenever the LD does. ``reach[i]`` is the first variant whose LD with
     variant ``i`` is held, and never falls with ``i``; it is None where any pair can be computed.
-    ``knockoffs`` holds, by block, the knockoff matrices that came with the LD.
+    ``knockoffs`` holds, by block, the knockoff matrices that came with the LD. ``seekable``
+    says that another process can read a window from disk as cheaply as this one.
     """
 
     fingerprint: str
     reach: Indices | None = None
     knockoffs: Mapping[int, ImportedKnockoffs] = MappingProxyType({})
+    seekable = False
 
     @abstractmethod
     def window(self, indices: Indices) -> LDWindow:
@@ -48,6 +50,10 @@ class LDSource(ABC):
     def rough(self) -> "LDSource":
         """LD that is cheaper to get and good enough to place the boundaries of blocks."""
         return self
+
+    def on_disk(self, n_variants: int) -> int:
+        """How many of so many variants are worth handing to other processes."""
+        return n_variants if self.seekable else 0
 
 
 @kernel

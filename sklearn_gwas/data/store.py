@@ -128,6 +128,7 @@ class StoredSource(LDSource):
     """The LD of a saved panel."""
 
     reach: Indices
+    seekable = True
 
     def __init__(self, folder: Path, reach: Indices, manifest: dict[str, Any]) -> None:
         self.folder, self.reach, self.fingerprint = folder, reach, manifest["fingerprint"]

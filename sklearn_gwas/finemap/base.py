@@ -127,6 +127,7 @@ class FineMapper(TransformerMixin, SummaryEstimator, ABC, auto_wrap_output_keys=
                 n_jobs=self.n_jobs,
                 description="Fine-mapping",
                 total=len(fitted),
+                variants_on_disk=data.panel.source.on_disk(len(usable)),
             )
         )
         presence = [np.ones(len(fit.pure_mass)) for fit in fits]

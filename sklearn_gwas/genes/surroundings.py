@@ -94,7 +94,12 @@ class GeneSurroundings:
         groups = list(self._neighbours(spans))
         batches = (self._batch(group, spans[group], work) for group in groups)
         done = run_blocks(
-            Batch.run, batches, n_jobs=n_jobs, description=description, total=len(groups)
+            Batch.run,
+            batches,
+            n_jobs=n_jobs,
+            description=description,
+            total=len(groups),
+            variants_on_disk=self.data.panel.source.on_disk(len(self.rows)),
         )
         results: list[Any] = [None] * len(self)
         for group, values in zip(groups, done, strict=True):

@@ -24,6 +24,10 @@ _CALLS_PER_READ = 2**22
 class DosageReader(Protocol):
     """Reads a file on demand. It pickles as a path, and threads may share it."""
 
+    @property
+    def seekable(self) -> bool:
+        """Whether another process could read some rows without going through all of them."""
+
     def read(self, rows: Indices, people: Indices) -> Floats:
         """Counts of the effect allele, ``(len(rows), len(people))`` float32, NaN if missing."""
 
@@ -85,6 +89,8 @@ def reading(path: Path) -> Iterator[None]:
 
 class FileReader:
     """A `DosageReader` of one file, which it holds to being the same as when it was opened."""
+
+    seekable = True
 
     def __init__(self, path: Path, n_people: int) -> None:
         self.path, self.n_people = path, n_people

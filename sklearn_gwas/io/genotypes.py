@@ -56,6 +56,10 @@ class _JoinedReader:
     starts: Indices
     orders: list[Indices | None]  # where each file has the first file's people
 
+    @property
+    def seekable(self) -> bool:
+        return all(reader.seekable for reader in self.readers)
+
     def read(self, rows: Indices, people: Indices) -> Floats:
         rows = np.asarray(rows)
         files = np.searchsorted(self.starts, rows, side="right") - 1

@@ -108,6 +108,8 @@ def _check_end(path: Path) -> None:
 
 
 class _VcfReader(FileReader):
+    seekable = False
+
     def parsed(self) -> _Parsed:
         key = self.path, self.stamp
         with _LOCK, reading(self.path):

@@ -146,6 +146,11 @@ def save_constructions(
     indices = range(len(panel.blocks))
     tasks = (Construction.of(panel, PanelBlock.of(panel, b, n_reference), checked) for b in indices)
     for _ in run_blocks(
-        Construction.save, tasks, n_jobs=n_jobs, description="Knockoffs", total=len(indices)
+        Construction.save,
+        tasks,
+        n_jobs=n_jobs,
+        description="Knockoffs",
+        total=len(indices),
+        variants_on_disk=panel.source.on_disk(len(panel.variants)),
     ):
         pass

@@ -14,7 +14,7 @@ from sklearn_gwas.core.arrays import Floats, Indices
 from sklearn_gwas.core.lasso import Gram
 from sklearn_gwas.core.linalg import cholesky, inverse_root, solve
 from sklearn_gwas.data.cache import Arrays
-from sklearn_gwas.knockoffs.roots import Root, Term, root_of
+from sklearn_gwas.knockoffs.roots import Root, root_of
 from sklearn_gwas.knockoffs.solvers import largest_feasible
 
 
@@ -72,7 +72,8 @@ class Factors:
     def d_rows(self, places: Indices) -> Floats:
         """These rows of D."""
         rows = self.root.ld_rows(places)
-        return rows - self.root.ld_times(self._pull(self._white(rows)))
+        pull = self._kept(self._white(rows)) @ self.whitener.T
+        return rows - self.root.ld_times((pull, self.representatives))
 
     def matrices(self, places: Indices) -> tuple[Floats, Floats]:
         """Σ and D among these variants, in double precision and positive semi-definite."""
@@ -86,14 +87,16 @@ class Factors:
         """The covariance of these variants and their copies, as the lasso needs it."""
         rows = self.root.ld_rows(places)
         white = self._white(rows)
+        kept = self._kept(white)
+        pull = kept @ self.whitener.T
 
         def times(beta: Floats) -> Floats:
             others = (beta.sum(axis=1, keepdims=True) - beta).reshape(-1, len(places))
-            own = beta.reshape(others.shape), places
-            return self.root.ld_times(own, self._pull(others @ white)).reshape(*beta.shape[:2], -1)
+            terms = (beta.reshape(others.shape), places), (others @ pull, self.representatives)
+            return self.root.ld_times(*terms).reshape(*beta.shape[:2], -1)
 
         # Transposed, the sparse root's rows are contiguous.
-        return Gram(np.ascontiguousarray(rows.T[places]), self._kept(white) @ white.T, times)
+        return Gram(np.ascontiguousarray(rows.T[places]), kept @ white.T, times)
 
     def sample(self, z: Floats, places: Indices, noise: Floats, signs: Floats) -> Floats:
         """Knockoffs of the variants at ``places``, from white noise of shape (draws, M + 2, p).
@@ -124,10 +127,6 @@ class Factors:
 
     def _kept(self, white: Floats) -> Floats:
         return white - white @ self.apart.T @ self.apart
-
-    def _pull(self, white: Floats) -> Term:
-        """The rows of Σ, with their weights, that add up to a knockoff's mean given w."""
-        return self._kept(white) @ self.whitener.T, self.representatives
 
     def _completed(self, known: Floats, seen: Indices, noise: Floats) -> Floats:
         """Draws of all z given those that were seen: the noise, moved the least that fits them."""

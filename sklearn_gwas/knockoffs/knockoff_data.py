@@ -136,6 +136,7 @@ class KnockoffData:
             n_jobs=self.n_jobs if n_jobs is None else n_jobs,
             description=description,
             total=len(self.data.block_edges) - 1,
+            variants_on_disk=self.data.panel.source.on_disk(self.shape[1]),
         )
 
     def __len__(self) -> int:

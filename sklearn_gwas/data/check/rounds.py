@@ -44,6 +44,7 @@ class Study:
             n_jobs=n_jobs,
             description="Checking z against LD",
             total=len(blocks),
+            variants_on_disk=panel.source.on_disk(len(index)),
         )
         spans = np.searchsorted(self.block, np.column_stack([blocks, blocks + 1]))
         found = self._found
