@@ -62,6 +62,14 @@ def test_other_parameters_or_a_lost_table_run_a_trait_again(select_words, expect
     assert results(tmp_path) == expected
 
 
+@pytest.mark.parametrize("ld", ["panel", "ld.bed"])
+def test_processes_give_the_result_of_one_core(files, expected, tmp_path, monkeypatch, ld):
+    monkeypatch.setattr("sklearn_gwas.core.runner._VARIANTS_TIMES_WORKERS_FOR_PROCESSES", 1)
+    words = "select", files / "a.tsv.gz", "--ld", files / ld, "-o", tmp_path, "--jobs", 2
+    assert main(list(map(str, words))) == 0
+    assert (tmp_path / "selected.tsv").read_text() == expected["a"]
+
+
 def test_several_jobs_share_one_panel(select_words, expected, tmp_path):
     jobs = [start(select_words(name, tmp_path / name)) for name in "abc"]
     assert [job.communicate()[1] for job in jobs] == [""] * 3
