@@ -41,7 +41,7 @@ def check(
 
 
 def _analyse(
-    reading: Reading, matching: Matching, path: Path, panel: "LDPanel", jobs: int
+    reading: Reading, matching: Matching, path: Path, panel: LDPanel, jobs: int
 ) -> Outcome:
     data = matching.match(reading.read(path), panel, jobs)
     variants = data.variants.drop(columns="panel_index").assign(

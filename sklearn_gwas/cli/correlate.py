@@ -242,12 +242,12 @@ def _from_sumstats(
     return Outcome(_findings(model), _tables(model), [model], studies)
 
 
-def _tables(model: Any) -> dict[str, "pd.DataFrame"]:
+def _tables(model: Any) -> dict[str, pd.DataFrame]:
     tables = {"correlations.tsv": model.pairs_, "heritability.tsv": model.traits_}
     return tables if len(model.pairs_) else dict(reversed(tables.items()))
 
 
-def _split_table(model: Any) -> "pd.DataFrame":
+def _split_table(model: Any) -> pd.DataFrame:
     import numpy as np
     import pandas as pd
 
@@ -265,7 +265,7 @@ def _split_table(model: Any) -> "pd.DataFrame":
     )
 
 
-def _variant_table(model: Any, variants: "pd.DataFrame") -> "pd.DataFrame":
+def _variant_table(model: Any, variants: pd.DataFrame) -> pd.DataFrame:
     """A row for each trait and each variant that some split selected for it."""
     trait, row = model.selection_frequency_.nonzero()
     table = variants[["variant_id", "chrom", "pos", "effect_allele", "other_allele"]].iloc[row]

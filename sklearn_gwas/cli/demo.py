@@ -63,7 +63,7 @@ def _write_study(folder: Path, seed: int) -> list[str]:
     return list(truth["variant_id"])
 
 
-def _comparison(model: "CITLasso", causal_ids: list[str]) -> list[str]:
+def _comparison(model: CITLasso, causal_ids: list[str]) -> list[str]:
     from sklearn_gwas import metrics
 
     causal, groups = model.data_.variants["variant_id"].isin(causal_ids).to_numpy(), model.groups_

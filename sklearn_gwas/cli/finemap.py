@@ -121,15 +121,15 @@ def _refuse_together(flag: str, given: Any, **others: Any) -> None:
 
 @dataclass(frozen=True)
 class _Analysis:
-    template: "FineMapper"
+    template: FineMapper
     reading: Reading
     matching: Matching
     names: GeneNames
-    annotations: "AnnotationFiles | None"
+    annotations: AnnotationFiles | None
     region: str | None
     by: str | None
 
-    def __call__(self, path: Path, panel: "LDPanel", jobs: int) -> Outcome:
+    def __call__(self, path: Path, panel: LDPanel, jobs: int) -> Outcome:
         if self.by is not None:
             return self._each_gene(path, self.by, panel, jobs)
         table = self.reading.read(path)
@@ -168,7 +168,7 @@ class _Analysis:
         )
         return self._outcome(data, sumstats[0].name, 1)
 
-    def _outcome(self, data: "SummaryData", trait: str, jobs: int) -> Outcome:
+    def _outcome(self, data: SummaryData, trait: str, jobs: int) -> Outcome:
         from sklearn.base import clone
 
         self.names.check(data)
@@ -177,7 +177,7 @@ class _Analysis:
         tables = self.names.tables(_MEMBERS, model.select()) | _tables(model, data)
         return Outcome(_findings(tables), tables, [model], {trait: data})
 
-    def _each_gene(self, path: Path, by: str, panel: "LDPanel", jobs: int) -> Outcome:
+    def _each_gene(self, path: Path, by: str, panel: LDPanel, jobs: int) -> Outcome:
         import pandas as pd
         from sklearn.exceptions import ConvergenceWarning
 
@@ -203,8 +203,8 @@ class _Analysis:
         return Outcome(_gene_findings(traits, by), tables | {"traits.tsv": traits})
 
     def _one_gene(
-        self, task: tuple[Path, Path, "LDPanel"]
-    ) -> tuple[dict[str, Any], dict[str, "pd.DataFrame"]]:
+        self, task: tuple[Path, Path, LDPanel]
+    ) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
         """A row for traits.tsv and the gene's tables. A gene that fails costs no other."""
         file, source, panel = task
         status = dict.fromkeys(["n_rows", "n_variants", "n_sets", "note", "warnings"])
@@ -227,7 +227,7 @@ class _Analysis:
         }, tables | {"dropped.tsv.gz": data.report.dropped, "changed.tsv": data.report.changed}
 
 
-def _tables(model: "FineMapper", data: "SummaryData") -> dict[str, "pd.DataFrame"]:
+def _tables(model: FineMapper, data: SummaryData) -> dict[str, pd.DataFrame]:
     from sklearn_gwas.data.findings import VARIANT_COLUMNS
 
     variants = data.variants[[*VARIANT_COLUMNS, "z"]]
@@ -244,11 +244,11 @@ def _tables(model: "FineMapper", data: "SummaryData") -> dict[str, "pd.DataFrame
     return tables
 
 
-def _why_none(windows: "pd.DataFrame") -> str:
+def _why_none(windows: pd.DataFrame) -> str:
     return str(windows["note"].iloc[windows["max_abs_z"].fillna(0).argmax()])
 
 
-def _findings(tables: dict[str, "pd.DataFrame"]) -> list[str]:
+def _findings(tables: dict[str, pd.DataFrame]) -> list[str]:
     sets, windows = tables["sets.tsv"], tables["windows.tsv"]
     if sets.empty:
         lines = [f"There is no credible set. Where |z| is largest: {_why_none(windows)}"]
@@ -274,7 +274,7 @@ def _findings(tables: dict[str, "pd.DataFrame"]) -> list[str]:
     return lines
 
 
-def _gene_findings(traits: "pd.DataFrame", by: str) -> list[str]:
+def _gene_findings(traits: pd.DataFrame, by: str) -> list[str]:
     n_sets, failed = traits["n_sets"], traits[traits["n_sets"].isna()]
     lines = [
         f"Fitted {n_sets.count():,} of the {len(traits):,} values of {by}. Credible sets: "

@@ -119,7 +119,7 @@ def genes(
         for_each_trait(run, analyse, reference.load(ld, compute.jobs))
 
 
-def _step(choice: str, **options: Any) -> "Conditioning | None":
+def _step(choice: str, **options: Any) -> Conditioning | None:
     from sklearn_gwas.genes import conditioning
 
     step = getattr(conditioning, _STEPS[choice])() if choice in _STEPS else None
@@ -132,12 +132,12 @@ def _step(choice: str, **options: Any) -> "Conditioning | None":
 
 
 def _analyse(
-    template: "Pipeline",
-    annotations: "AnnotationFiles | None",
+    template: Pipeline,
+    annotations: AnnotationFiles | None,
     reading: Reading,
     matching: Matching,
     path: Path,
-    panel: "LDPanel",
+    panel: LDPanel,
     jobs: int,
 ) -> Outcome:
     from sklearn.base import clone
@@ -166,7 +166,7 @@ def _analyse(
     return Outcome(_findings(table, tester.alpha, step), tables, models, {path.name: data})
 
 
-def _findings(table: "pd.DataFrame", alpha: float, step: "Conditioning | None") -> list[str]:
+def _findings(table: pd.DataFrame, alpha: float, step: Conditioning | None) -> list[str]:
     tested = table["pvalue"].notna()
     found = f"{(table['pvalue'] <= alpha).sum():,}"
     if step is not None:

@@ -110,7 +110,7 @@ def meta(
     run.finish(_outcome(model, notes))
 
 
-def _read(reading: Reading, path: Path, number: int) -> "pd.DataFrame":
+def _read(reading: Reading, path: Path, number: int) -> pd.DataFrame:
     try:
         table = reading.read(path)
     except InputError as error:
@@ -125,7 +125,7 @@ def _read(reading: Reading, path: Path, number: int) -> "pd.DataFrame":
     return table
 
 
-def _outcome(model: "MetaAnalysis", notes: list[str]) -> Outcome:
+def _outcome(model: MetaAnalysis, notes: list[str]) -> Outcome:
     import pandas as pd
 
     studies = model.studies_

@@ -56,7 +56,7 @@ class Reading:
     test_rows: str | None = None
     alleles: Path | None = None
 
-    def read(self, path: Path) -> "pd.DataFrame":
+    def read(self, path: Path) -> pd.DataFrame:
         from sklearn_gwas.io.sumstats import read_sumstats
 
         pairs = [text.partition("=") for text in self.column]
@@ -116,7 +116,7 @@ class Reference:
     variants: Path | None = None
     alleles_as_listed: bool = False
 
-    def load(self, ld: list[Path], jobs: int | None) -> "LDPanel":
+    def load(self, ld: list[Path], jobs: int | None) -> LDPanel:
         from sklearn_gwas.data.loading import load_panel
 
         return load_panel(list(ld), n_jobs=jobs, **vars(self))
@@ -151,8 +151,8 @@ class Matching:
     as_published: bool = False
 
     def match(
-        self, sumstats: "pd.DataFrame", panel: "LDPanel", jobs: int | None, **more: Any
-    ) -> "SummaryData":
+        self, sumstats: pd.DataFrame, panel: LDPanel, jobs: int | None, **more: Any
+    ) -> SummaryData:
         from sklearn_gwas.data.summary import SummaryData
 
         given = {name: value for name, value in vars(self).items() if value is not None}
@@ -209,7 +209,7 @@ class Naming:
     genes: Path | None = None
     links: Path | None = None
 
-    def read(self) -> "GeneNames":
+    def read(self) -> GeneNames:
         from sklearn_gwas.io.genes import read_genes, read_variant_genes
 
         return GeneNames(
@@ -222,17 +222,17 @@ class Naming:
 class GeneNames:
     """The tables behind :class:`Naming`, read before any long work."""
 
-    genes: "pd.DataFrame | None"
-    links: "pd.DataFrame | None"
+    genes: pd.DataFrame | None
+    links: pd.DataFrame | None
 
-    def check(self, data: "SummaryData") -> None:
+    def check(self, data: SummaryData) -> None:
         """Refuse genes of another genome build."""
         if self.genes is not None:
             from sklearn_gwas.genes.builds import check_same_genome
 
             check_same_genome(self.genes, data.variants)
 
-    def tables(self, name: str, found: "pd.DataFrame") -> dict[str, "pd.DataFrame"]:
+    def tables(self, name: str, found: pd.DataFrame) -> dict[str, pd.DataFrame]:
         """``found`` under its file ``name``, with nearest genes, and the genes of its sets."""
         from sklearn_gwas.genes.naming import link_sets, nearest_genes
 

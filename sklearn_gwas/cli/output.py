@@ -30,9 +30,9 @@ class Outcome:
     """
 
     lines: list[str]
-    tables: dict[str, "pd.DataFrame"]
+    tables: dict[str, pd.DataFrame]
     models: list[Any] = field(default_factory=list)
-    studies: dict[str, "SummaryData"] = field(default_factory=dict)
+    studies: dict[str, SummaryData] = field(default_factory=dict)
 
     def text(self) -> str:
         """The reports of the studies, then the findings."""
@@ -111,7 +111,7 @@ def check_folder(folder: Path) -> None:
         raise InputError(f"The folder {existing} cannot be written. Change -o.")
 
 
-def _study_tables(studies: dict[str, "SummaryData"]) -> dict[str, "pd.DataFrame"]:
+def _study_tables(studies: dict[str, SummaryData]) -> dict[str, pd.DataFrame]:
     """The dropped and changed variants and the blocks. Several studies share each table."""
     import pandas as pd
 

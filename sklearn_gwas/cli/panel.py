@@ -86,7 +86,7 @@ def panel(
     )
 
 
-def _outcome(saved: "LDPanel") -> Outcome:
+def _outcome(saved: LDPanel) -> Outcome:
     from sklearn_gwas.data.populations import describe as describe_pool
 
     blocks, genomes = saved.blocks, saved.n_samples

@@ -84,12 +84,12 @@ def select(
 
 
 def _analyse(
-    template: "CITLasso",
+    template: CITLasso,
     reading: Reading,
     matching: Matching,
     names: GeneNames,
     path: Path,
-    panel: "LDPanel",
+    panel: LDPanel,
     jobs: int,
 ) -> Outcome:
     from sklearn.base import clone
@@ -99,7 +99,7 @@ def _analyse(
     return selection_outcome(clone(template).set_params(n_jobs=jobs).fit(data), path.name, names)
 
 
-def selection_outcome(model: "CITLasso", trait: str, names: GeneNames) -> Outcome:
+def selection_outcome(model: CITLasso, trait: str, names: GeneNames) -> Outcome:
     """The tables and the words for a fitted model."""
     from sklearn_gwas import metrics
     from sklearn_gwas.data.findings import VARIANT_COLUMNS

@@ -39,7 +39,7 @@ def require_files(paths: list[Path]) -> None:
         raise InputError(f"{paths[0]} does not exist." if paths else "Give a file to analyse.")
 
 
-def for_each_trait(run: Run, analyse: Analysis, panel: "LDPanel") -> None:
+def for_each_trait(run: Run, analyse: Analysis, panel: LDPanel) -> None:
     """Write ``analyse(path, panel, jobs)`` for each of the run's ``sumstats``.
 
     One trait goes to the output folder, and has all the cores. Several get a subfolder and a
@@ -80,7 +80,7 @@ class _Trait:
         out = self.run.parameters["out"]
         return None if out is None else out / self.name
 
-    def key(self, panel: "LDPanel") -> str:
+    def key(self, panel: LDPanel) -> str:
         """A digest of all that the result depends on."""
         from sklearn_gwas.data.source import fingerprint
 
@@ -90,17 +90,17 @@ class _Trait:
         stamps = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in files]
         return fingerprint(self.run.command, record["versions"], options, stamps, panel.fingerprint)
 
-    def is_done(self, panel: "LDPanel") -> bool:
+    def is_done(self, panel: LDPanel) -> bool:
         if self.folder is None:
             return False
         try:
             record: Any = json.loads((self.folder / RECORD).read_bytes())
             sizes = {name: (self.folder / name).stat().st_size for name in record["files"]}
             return bool(record["key"] == self.key(panel) and sizes == record["files"])
-        except (OSError, ValueError, KeyError):
+        except OSError, ValueError, KeyError:
             return False
 
-    def attempt(self, analyse: Analysis, panel: "LDPanel") -> tuple[str, list[str], bool]:
+    def attempt(self, analyse: Analysis, panel: LDPanel) -> tuple[str, list[str], bool]:
         """What to print, the warnings and errors, and whether the results were written."""
         text, errors = "", []
         with warnings.catch_warnings(record=True) as caught:

@@ -24,7 +24,7 @@ class Links(NamedTuple):
         _add_rows(*self, columns.reshape(len(out), -1), out.reshape(len(out), -1), False)
         return out
 
-    def transposed(self) -> "Links":
+    def transposed(self) -> Links:
         return Links(self.sources, self.targets, self.weights)
 
     def solve(self, columns: Floats) -> Floats:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from itertools import islice
+from itertools import batched
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS before its threads are counted)
@@ -18,8 +18,6 @@ from tqdm import tqdm
 from sklearn_gwas.core.checks import check_count
 from sklearn_gwas.core.errors import InputError
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 Seed = int | np.random.Generator | np.random.RandomState | None
 
 _SECONDS_BEFORE_PROGRESS = 2.0
@@ -47,7 +45,7 @@ def check_jobs(n_jobs: Any) -> int | None:
     return None if n_jobs is None else int(n_jobs)
 
 
-def run_blocks(
+def run_blocks[Task, Result](
     work: Callable[[Task], Result],
     tasks: Iterable[Task],
     *,
@@ -69,12 +67,10 @@ def run_blocks(
     workers = effective_n_jobs(n_jobs)
     size = min((total or 0) // (_FEWEST_BATCHES * workers), _LARGEST_BATCH) or 1
     is_large = variants_on_disk * workers >= _VARIANTS_TIMES_WORKERS_FOR_PROCESSES
-    waiting = iter(tasks)
-    batches = iter(lambda: list(islice(waiting, size)), [])
     with one_blas_thread:
         results = Parallel(
             n_jobs, prefer="processes" if is_large else "threads", return_as="generator"
-        )(delayed(_run_batch)(work, batch) for batch in batches)
+        )(delayed(_run_batch)(work, batch) for batch in batched(tasks, size, strict=False))
         yield from tqdm(
             (result for batch in results for result in batch),
             desc=description,
@@ -85,7 +81,7 @@ def run_blocks(
         )
 
 
-def _run_batch(work: Callable[[Task], Result], batch: list[Task]) -> list[Result]:
+def _run_batch[Task, Result](work: Callable[[Task], Result], batch: Iterable[Task]) -> list[Result]:
     with one_blas_thread:
         return [work(task) for task in batch]
 

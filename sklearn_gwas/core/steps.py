@@ -1,13 +1,11 @@
 """What the estimators share as steps of a pipeline."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from sklearn_gwas.core.errors import InputError
-
-Expected = TypeVar("Expected")
 
 
 class SummaryEstimator(BaseEstimator):
@@ -19,7 +17,7 @@ class SummaryEstimator(BaseEstimator):
         return tags
 
 
-def expect(X: Any, kind: type[Expected], step: object, remedy: str) -> Expected:
+def expect[Expected](X: Any, kind: type[Expected], step: object, remedy: str) -> Expected:
     """Return ``X`` if it is what ``step`` takes; otherwise say which step is missing."""
     if not isinstance(X, kind):
         raise InputError(f"{type(step).__name__} was given {type(X).__name__}. {remedy}")

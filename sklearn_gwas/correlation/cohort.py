@@ -37,7 +37,7 @@ class Cohort:
     @classmethod
     def from_arrays(
         cls, genotypes: Floats, traits: Any, covariates: Any = None, groups: Any = None
-    ) -> "Cohort":
+    ) -> Cohort:
         """Build from genotypes (people, variants) and traits (people, traits)."""
         n_people = len(genotypes)
         traits, names = _trait_table(traits)

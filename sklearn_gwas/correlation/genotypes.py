@@ -30,7 +30,7 @@ class StandardGenotypes:
     inverse_sd: Floats
 
     @classmethod
-    def from_array(cls, genotypes: Floats, people: Indices | None = None) -> "StandardGenotypes":
+    def from_array(cls, genotypes: Floats, people: Indices | None = None) -> StandardGenotypes:
         """Standardise the rows ``people`` of an array of shape (people, variants)."""
         n_people = len(genotypes) if people is None else len(people)
         n_variants = genotypes.shape[1]

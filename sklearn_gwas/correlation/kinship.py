@@ -34,7 +34,7 @@ class Kinship:
     n_variants: int
 
     @classmethod
-    def from_genotypes(cls, genotypes: StandardGenotypes, rng: np.random.Generator) -> "Kinship":
+    def from_genotypes(cls, genotypes: StandardGenotypes, rng: np.random.Generator) -> Kinship:
         n_people = genotypes.n_people
         check_people(n_people)
         n_variants = int(np.count_nonzero(genotypes.weight))

@@ -56,7 +56,7 @@ class IndividualLasso:
         """The coefficients of ``variants``, none of them zero."""
         return self._coef[len(self._basis) :]
 
-    def solve(self, alpha: float) -> "IndividualLasso":
+    def solve(self, alpha: float) -> IndividualLasso:
         """Move to the solution at ``alpha``."""
         slack = max(self._tol * alpha, _ROUNDING)
         settled, complete = not len(self.variants), True

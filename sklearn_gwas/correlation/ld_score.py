@@ -122,7 +122,7 @@ class LDScoreRegression(CorrelationMixin, BaseEstimator):
         tags.input_tags.two_d_array = False
         return tags
 
-    def _regression(self, trait: "_Trait", sizes: Indices, subject: str) -> "_Regression":
+    def _regression(self, trait: _Trait, sizes: Indices, subject: str) -> _Regression:
         blocks = np.unique(trait.block)
         if len(blocks) < _MIN_BLOCKS:
             raise InputError(
@@ -157,13 +157,13 @@ class _Trait(NamedTuple):
     score: Floats
 
     @classmethod
-    def of(cls, data: SummaryData, max_chi_square: float) -> "_Trait":
+    def of(cls, data: SummaryData, max_chi_square: float) -> _Trait:
         table = data.variants
         columns = (table["panel_index"], table["block"], data.z, table["n"], data.ld_scores)
         kept = data.usable & (data.z**2 <= max_chi_square)
         return cls(*(np.asarray(column)[kept] for column in columns))
 
-    def among(self, other: "_Trait") -> "_Trait":
+    def among(self, other: _Trait) -> _Trait:
         shared = np.isin(self.place, other.place, kind="table")
         return _Trait(*(column[shared] for column in self))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import combinations_with_replacement
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from sklearn_gwas.data.matching import Match
 from sklearn_gwas.data.panel import LDPanel
 from sklearn_gwas.data.source import MatrixSource
 
-Annotations: TypeAlias = pd.DataFrame | Floats | Callable[[pd.DataFrame], pd.DataFrame] | None
+type Annotations = pd.DataFrame | Floats | Callable[[pd.DataFrame], pd.DataFrame] | None
 
 _TOLERANCE = 1e-3
 _TILE = 200

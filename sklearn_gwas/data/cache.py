@@ -96,7 +96,7 @@ class Cache:
             with FileIO(f"{self.folder}/cache/{name}") as file:
                 data = np.empty(os.fstat(file.fileno()).st_size, np.uint8)
                 return _decode(data[: file.readinto(data.data)])
-        except (OSError, ValueError, TypeError):
+        except OSError, ValueError, TypeError:
             return None
 
 

@@ -42,7 +42,7 @@ class Neighbours:
         """The model's correlation matrix."""
         return self.standardised()[1]
 
-    def standardised(self) -> tuple["Neighbours", Floats]:
+    def standardised(self) -> tuple[Neighbours, Floats]:
         """The same model for variants of unit variance, and its correlation matrix."""
         order = np.argsort(self.links.targets, kind="stable")
         targets, sources, weights = links = Links(*(array[order] for array in self.links))
@@ -69,7 +69,7 @@ class Neighbours:
         left -= ld
         return np.einsum("ij,ij->i", left, left) / self.variance
 
-    def without(self, absent: Mask, ld: Floats, n_genomes: float) -> "Neighbours":
+    def without(self, absent: Mask, ld: Floats, n_genomes: float) -> Neighbours:
         """The model of the other variants. Only those that leant on an absent one are refitted."""
         leaning = np.zeros(len(absent), bool)
         leaning[self.links.targets[absent.take(self.links.sources)]] = True

@@ -200,7 +200,7 @@ class LDPanel:
         band: float = 0,
         overwrite: bool = False,
         n_jobs: int | None = None,
-    ) -> "LDPanel":
+    ) -> LDPanel:
         """Write the LD, but no genotypes, to a folder, and return the saved panel.
 
         A run that was killed resumes where it stopped, and a damaged copy is mended.

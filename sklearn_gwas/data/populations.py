@@ -184,7 +184,7 @@ def describe(populations: Populations) -> str:
     return f"The panel pools {len(populations.names)} {kind} ({listing})."
 
 
-def population_notes(panel: "LDPanel", panel_index: Indices, study_eaf: Any) -> list[str]:
+def population_notes(panel: LDPanel, panel_index: Indices, study_eaf: Any) -> list[str]:
     """What a user should know of a pooled panel; nothing for any other.
 
     Parameters
@@ -198,7 +198,7 @@ def population_notes(panel: "LDPanel", panel_index: Indices, study_eaf: Any) -> 
     return _assess(panel, panel_index, study_eaf)[0]
 
 
-def check_population(panel: "LDPanel", panel_index: Indices, study_eaf: Any) -> list[str]:
+def check_population(panel: LDPanel, panel_index: Indices, study_eaf: Any) -> list[str]:
     """`population_notes`, but refuse a pool that was not asked for if the study is of one part.
 
     Raises
@@ -215,7 +215,7 @@ def check_population(panel: "LDPanel", panel_index: Indices, study_eaf: Any) -> 
     return notes
 
 
-def _assess(panel: "LDPanel", panel_index: Indices, study_eaf: Any) -> tuple[list[str], bool]:
+def _assess(panel: LDPanel, panel_index: Indices, study_eaf: Any) -> tuple[list[str], bool]:
     populations = panel.populations
     if populations is None or panel.in_sample:
         return [], False
@@ -247,7 +247,7 @@ def _assess(panel: "LDPanel", panel_index: Indices, study_eaf: Any) -> tuple[lis
 
 
 def _frequency_errors(
-    populations: Populations, panel: "LDPanel", panel_index: Indices, study_eaf: Any
+    populations: Populations, panel: LDPanel, panel_index: Indices, study_eaf: Any
 ) -> Floats | None:
     """The mean squared gap to the study's minor allele frequencies: by group, then the pool's."""
     study = np.full(len(panel.variants), np.nan)

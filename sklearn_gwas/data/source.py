@@ -47,7 +47,7 @@ class LDSource(ABC):
     def window(self, indices: Indices) -> LDWindow:
         """The handle for variants at these increasing ``indices``."""
 
-    def rough(self) -> "LDSource":
+    def rough(self) -> LDSource:
         """LD that is cheaper to get and good enough to place the boundaries of blocks."""
         return self
 

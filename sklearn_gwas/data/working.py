@@ -50,7 +50,7 @@ class PanelBlock:
     n_genomes: float | None
 
     @classmethod
-    def of(cls, panel: LDPanel, index: int, n_reference: float | None) -> "PanelBlock":
+    def of(cls, panel: LDPanel, index: int, n_reference: float | None) -> PanelBlock:
         first, stop = panel.edges[index : index + 2]
         return cls(
             index,

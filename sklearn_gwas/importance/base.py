@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,6 @@ from sklearn_gwas.knockoffs.importances import Entries
 from sklearn_gwas.knockoffs.knockoff_data import MODEL_STREAM, KnockoffData, KnockoffTask
 from sklearn_gwas.knockoffs.relabelling import Relabelling
 
-Result = TypeVar("Result")
 _MOST_ROWS = 15_000  # 1.8 GB
 
 
@@ -73,7 +72,7 @@ class KnockoffBlock:
     rng: np.random.Generator
     _shared: dict[Any, Any] = field(default_factory=dict, repr=False)
 
-    def once(self, prepare: Callable[[Floats, Floats, int], Result]) -> Result:
+    def once[Result](self, prepare: Callable[[Floats, Floats, int], Result]) -> Result:
         """``prepare(ld, d, M + 1)``, computed once for all the draws of this block.
 
         Give the same function or method each time, not a new lambda.

@@ -186,7 +186,7 @@ class _Problem:
     n_jobs: int | None
 
     @cached_property
-    def first_draw(self) -> "_Problem":
+    def first_draw(self) -> _Problem:
         X: Any = self.X
         return replace(self, X=replace(X, n_draws=1))
 

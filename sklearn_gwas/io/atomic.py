@@ -17,7 +17,7 @@ def _beside(path: Path) -> Path:
 
 
 @contextmanager
-def atomic_file(path: "FilePath") -> Iterator[Path]:
+def atomic_file(path: FilePath) -> Iterator[Path]:
     """Yield a temporary path with the same suffix, which replaces ``path`` on success."""
     draft = _beside(Path(path))
     try:
@@ -28,7 +28,7 @@ def atomic_file(path: "FilePath") -> Iterator[Path]:
 
 
 @contextmanager
-def atomic_folder(path: "FilePath") -> Iterator[Path]:
+def atomic_folder(path: FilePath) -> Iterator[Path]:
     """Yield an empty folder whose files move into ``path`` on success.
 
     Files in ``path`` with other names stay: they may be the user's own.

@@ -26,7 +26,7 @@ def as_text(values: Any) -> pa.Array:
     if not isinstance(values, pa.Array | pa.ChunkedArray):
         try:
             values = pa.array(values, from_pandas=True)
-        except (pa.ArrowInvalid, pa.ArrowTypeError):  # numbers and text in one column
+        except pa.ArrowInvalid, pa.ArrowTypeError:  # numbers and text in one column
             values = pa.array(pd.Series(values).astype("string"))
     values = values.cast(pa.large_string())
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values

@@ -60,7 +60,7 @@ def read_chain(path: FilePath) -> Chain:
             rows.append((old + 1, old + size, target, *origin))
             old, new = old + size + old_gap, new + size + new_gap
             header = header if len(words) > 1 else []
-        except (ValueError, IndexError):
+        except ValueError, IndexError:
             raise InputError(
                 f"Line {number:,} of {path} is not in UCSC's chain format. "
                 "Give a file such as hg38ToHg19.over.chain.gz."

@@ -177,7 +177,7 @@ def _find_format(table: pd.DataFrame, format: str, path: FilePath) -> str:
         )
         if name != "bed" and strand in table:
             rows &= table[strand].fillna("+").isin(["+", "-"]).to_numpy()
-        return name == format or rows.mean() > 0.5
+        return name == format or bool(rows.mean() > 0.5)
 
     fitting = [name for name in _POSITIONAL if format in ("auto", name) and fits(name)]
     if len(fitting) > 1:

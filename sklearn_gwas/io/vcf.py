@@ -21,7 +21,7 @@ _CALLS_PER_BATCH = 2**16
 _BGZIP_END = bytes.fromhex("1b0003000000000000000000")
 _LOCK = threading.Lock()
 # A reader that is unpickled in this process shares the scratch file; in another it parses again.
-_PARSED: dict[tuple[Path, tuple[int, int]], "_Parsed"] = {}
+_PARSED: dict[tuple[Path, tuple[int, int]], _Parsed] = {}
 _FILES_KEPT = 64
 
 

@@ -22,13 +22,13 @@ class Entries(NamedTuple):
     ties: Floats | None = None
 
     @classmethod
-    def join(cls, parts: Sequence["Entries"]) -> "Entries":
+    def join(cls, parts: Sequence[Entries]) -> Entries:
         columns: list[Any] = [
             None if c[0] is None else np.concatenate(c) for c in zip(*parts, strict=True)
         ]
         return cls(*columns)
 
-    def take(self, rows: Indices | slice) -> "Entries":
+    def take(self, rows: Indices | slice) -> Entries:
         columns: list[Any] = [None if column is None else column[rows] for column in self]
         return Entries(*columns)
 

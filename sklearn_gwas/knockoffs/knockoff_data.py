@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,6 @@ from sklearn_gwas.data.working import WorkingBlock
 from sklearn_gwas.knockoffs.construction import Construction, Recipe
 from sklearn_gwas.knockoffs.factors import Factors
 
-Result = TypeVar("Result")
 # What each of a block's random streams is for.
 KNOCKOFF_STREAM, COHORT_STREAM, MODEL_STREAM, LABEL_STREAM = range(4)
 
@@ -121,7 +120,7 @@ class KnockoffData:
                 working, construction, self.seed, self.n_draws, data.cohorts, data.n_folds
             )
 
-    def map(
+    def map[Result](
         self,
         work: Callable[..., Result],
         description: str,
@@ -152,7 +151,7 @@ class KnockoffData:
         return f"KnockoffData({self.n_draws} draws of {self.n_knockoffs} knockoffs, {self.data!r})"
 
 
-def _call(work: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
+def _call[Result](work: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
     return work(*arguments)
 
 

@@ -130,7 +130,7 @@ def solve_sdp(ld: Floats, groups: Indices, n_knockoffs: int) -> Floats:
     rows, columns = np.nonzero(groups == groups[:, None])
     pair = np.minimum(rows, columns) * len(ld) + np.maximum(rows, columns)
     entry = np.unique(pair, return_inverse=True)[1]
-    free = cp.Variable(entry.max() + 1)
+    free = cp.Variable(int(entry.max()) + 1)
     spread = scipy.sparse.csr_array(
         (np.ones(len(rows)), (rows * len(ld) + columns, entry)), (ld.size, free.size)
     )

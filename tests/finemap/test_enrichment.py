@@ -58,7 +58,7 @@ def test_em_reaches_the_maximum_likelihood_and_its_curvature():
     # Each effect is known to lie on its causal variant or on one of two others.
     candidates = np.zeros(inside.shape)
     candidates[np.arange(800)[:, None], (causal[:, None] + [0, 1, 2]) % 8] = 1 / 3
-    effects = sparse.csr_array(sparse.block_diag(candidates[:, None, :]))
+    effects = sparse.block_diag([sparse.coo_array([row]) for row in candidates], "csr")
     values = inside.ravel()
     annotations = pd.DataFrame({"a": values})
 

@@ -50,7 +50,9 @@ def test_skat_o_is_the_chance_of_its_smallest_p_value(strength, exact_ld):
     kernels = [(1 - rho) * np.eye(size) + rho for rho in RHO]
     forms = [root.T @ kernel @ root for kernel in kernels]
     spectra = [np.linalg.eigvalsh(form).clip(0) for form in forms]
-    least = min(map(log_quadratic_tail, [z @ kernel @ z for kernel in kernels], spectra))
+    least = min(
+        map(log_quadratic_tail, [z @ kernel @ z for kernel in kernels], spectra, strict=True)
+    )
     limits = np.array([form_quantile(least, spectrum) for spectrum in spectra])
     # Each form is first reached along its leading eigenvector: draw around those points.
     tops = [np.linalg.eigh(form)[1][:, -1] for form in forms]

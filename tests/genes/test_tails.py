@@ -19,7 +19,7 @@ from sklearn_gwas.genes.tails import (
 
 def test_quadratic_forms_match_contour_integration(shared):
     case = np.load(shared / "reference" / "gene_tests" / "quadform.npz")
-    ours = list(map(log_quadratic_tail, case["q"], case["eigenvalues"]))
+    ours = list(map(log_quadratic_tail, case["q"], case["eigenvalues"], strict=True))
     np.testing.assert_allclose(np.exp(ours), case["p_contour"], rtol=1e-6)
 
 

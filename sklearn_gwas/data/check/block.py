@@ -54,7 +54,7 @@ class Findings(NamedTuple):
     exposure: Floats  # to effects whose LD is unknown; one row a length
 
     @classmethod
-    def empty(cls, size: int) -> "Findings":
+    def empty(cls, size: int) -> Findings:
         """Room for a genome. What only feeds estimates of the noise is in single precision."""
         rough = ("variance", "innovation", "innovation_variance", "reach", "gains")
         arrays = {name: np.empty(size, "f" if name in rough else "d") for name in cls._fields[1:-1]}

@@ -22,12 +22,12 @@ class Pairs:
     flipped: Mask
     indel: Mask
 
-    def __getitem__(self, which: Indices | Mask) -> "Pairs":
+    def __getitem__(self, which: Indices | Mask) -> Pairs:
         if which.dtype == bool and which.all():
             return self
         return Pairs(*(values[which] for values in vars(self).values()))
 
-    def __add__(self, more: "Pairs") -> "Pairs":
+    def __add__(self, more: Pairs) -> Pairs:
         if not len(more.row):
             return self
         return Pairs(

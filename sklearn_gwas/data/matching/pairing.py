@@ -117,7 +117,7 @@ def _is_minor_frequency(own: Floats, expected: Floats) -> bool:
     """Whether frequencies stay below 0.5 for alleles that should often be the major one."""
     known = ~np.isnan(own + expected)
     major = expected[known] > 0.6
-    return not (own[known] > 0.501).any() and major.sum() >= 10 and major.mean() > 0.05
+    return bool(not (own[known] > 0.501).any() and major.sum() >= 10 and major.mean() > 0.05)
 
 
 def _refuse_mirrored(own: Floats, expected: Floats, name: str) -> None:

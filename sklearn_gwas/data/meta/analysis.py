@@ -194,7 +194,7 @@ def _given_correlation(correlation: Any, size: int) -> Floats | None:
         return np.eye(size) if correlation == "independent" else None
     try:
         matrix = np.array(correlation, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         matrix = np.empty(0)
     if not (
         matrix.shape == (size, size)
