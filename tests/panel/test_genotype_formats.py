@@ -49,7 +49,7 @@ def test_every_format_gives_the_same_panel(small, plink, tmp_path, name):
     keep = small.people[5:95]
     panel, expected = load_panel(tmp_path / name, keep=keep), load_panel(bed, keep=keep)
     assert panel.variants.equals(expected.variants) and panel.blocks.equals(expected.blocks)
-    assert panel.source.seekable == name.endswith((".pgen", ".bgen", ".bed"))
+    assert panel.source.seekable == ("vcf" not in name and "bcf" not in name)
     rows = np.arange(len(panel.variants))
     window = pickle.dumps(panel.window(rows))
     vcf._PARSED.clear()  # as in a new worker
