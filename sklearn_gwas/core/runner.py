@@ -82,8 +82,15 @@ def run_blocks[Task, Result](
 
 
 def _run_batch[Task, Result](work: Callable[[Task], Result], batch: Iterable[Task]) -> list[Result]:
+    _reuse_freed_memory()
     with one_blas_thread:
         return [work(task) for task in batch]
+
+
+@cache
+def _reuse_freed_memory() -> None:
+    """Once glibc has freed this much at once, it stops giving each block's matrices fresh pages."""
+    np.empty(30 * 2**20, np.uint8)
 
 
 @cache
