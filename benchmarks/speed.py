@@ -1,9 +1,10 @@
 """Time every feature beside its peer, and write the tables of docs/performance.md."""
 
 import argparse
+import sys
 from importlib import import_module
 
-from timing import RESULTS, WORK, timing_table
+from timing import RESULTS, RSCRIPT, WORK, timing_table
 
 TOPICS = ["select", "growth", "finemap", "genes", "correlation", "search", "reading", "panel"]
 
@@ -12,6 +13,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=TOPICS, default=TOPICS)
     WORK.mkdir(exist_ok=True)
+    if not RSCRIPT:
+        print("Rscript is absent, so susieR, glmnet and SKAT are not timed.", file=sys.stderr)
     for topic in parser.parse_args().only:
         rows = []
         print(f"\n{topic}\n{timing_table([])}", end="")

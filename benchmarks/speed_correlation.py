@@ -1,12 +1,10 @@
 """Time split and smooth beside the same procedure on glmnet, and at the paper's real size."""
 
-import os
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from timing import CLI, WORK, best_time, row, run_command, timing_table
+from timing import CLI, RSCRIPT, WORK, best_time, row, run_command, run_r, timing_table
 
 from sklearn_gwas import SplitSmoothCorrelation
 from sklearn_gwas.datasets.correlated_traits import StructuredPopulation, make_correlated_traits
@@ -23,11 +21,7 @@ def glmnet_seconds(study):
     study.genotypes.T.tofile(folder / "genotypes.bin")
     study.traits.T.tofile(folder / "traits.bin")
     script = Path(__file__).with_name("split_smooth_glmnet.R")
-    command = [os.environ.get("RSCRIPT", "Rscript"), script, folder, len(study.traits)]
-    output = subprocess.check_output(
-        [*map(str, command), str(GLMNET_SPLITS)], env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-    )
-    tuning, splits, _ = map(float, output.split())
+    tuning, splits, _ = run_r(script, folder, len(study.traits), GLMNET_SPLITS)
     return tuning + splits * N_SPLITS / GLMNET_SPLITS
 
 
@@ -64,12 +58,12 @@ def measure():
         f"Split and smooth, two sparse traits, 3,051 × 5,000, {N_SPLITS} splits, one core",
         best_time(lambda: model.fit(study.genotypes, study.traits), repeats=1),
         baseline=f"glmnet, scaled from {GLMNET_SPLITS} splits",
-        baseline_seconds=glmnet_seconds(study),
-        target="5 times faster",
+        baseline_seconds=RSCRIPT and glmnet_seconds(study),
+        target="10×",
     )
     command = [CLI, "correlate", *real_size_files(), "-o", WORK / "correlate", "--jobs", 2]
     work = "`sklearn-gwas correlate`, five binary traits, 3,069 × 121,014, two cores"
-    yield row(work, *run_command(*command, cores=2), target="5 minutes, 4 GB")
+    yield row(work, *run_command(*command, cores=2), target="150 s, 2 GB")
 
 
 if __name__ == "__main__":

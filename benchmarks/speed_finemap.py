@@ -2,9 +2,6 @@
 
 import argparse
 import math
-import os
-import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -14,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
-from timing import CLI, SHARED, WORK, best_time, row, run_command, timing_table
+from timing import CLI, RSCRIPT, SHARED, WORK, best_time, row, run_command, run_r, timing_table
 
 import sklearn_gwas as sg
 from sklearn_gwas.datasets.population import make_population
@@ -54,21 +51,18 @@ def loci(sizes):
         yield "height", height.z[rows], ld
 
 
-def susier(rscript, z, ld):
+def susier(z, ld):
     """The seconds inside susie_rss, which include its credible sets, and its PIPs."""
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder) / name for name in ("z", "ld", "fit.R")]
         z.tofile(files[0])
         ld.tofile(files[1])
         files[2].write_text(SUSIER)
-        command = [rscript, files[2], *files[:2], str(len(z)), str(N)]
-        one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
-        done = subprocess.run(command, capture_output=True, text=True, check=True, env=one_thread)
-    seconds, *pip = map(float, done.stdout.split())
+        seconds, *pip = run_r(files[2], *files[:2], len(z), N)
     return seconds, np.array(pip)
 
 
-def measure_locus(name, z, ld, rscript):
+def measure_locus(name, z, ld):
     def make_data():
         return sg.SummaryData.from_arrays(z, ld, N, n_reference=math.inf)
 
@@ -76,8 +70,8 @@ def measure_locus(name, z, ld, rscript):
     label = f"{len(z):,} variants, {name}"
     pip = sg.SuSiE().fit(data).pip_
     peer = None
-    if rscript:
-        peer, peer_pip = susier(rscript, z, ld)
+    if RSCRIPT:
+        peer, peer_pip = susier(z, ld)
         print(f"{label}: PIPs within {np.abs(pip - peer_pip).max():.1g} of susieR", file=sys.stderr)
     ours = best_time(lambda: sg.SuSiE().fit(data).select(), 5)
     yield row(f"SuSiE.fit, {label}", ours, None, "susieR", peer, "100×" if large else None)
@@ -111,14 +105,11 @@ def dense_chromosome(n_genomes):
 
 
 def measure(sizes=(1_000, 4_000, 10_000), panels=(500, 2_500)):
-    rscript = os.environ.get("RSCRIPT") or shutil.which("Rscript")
-    if not rscript:
-        print("Rscript is absent, so susieR is not timed.", file=sys.stderr)
     if not find_spec("pysusie"):
         print("pysusie is absent, so it is not timed.", file=sys.stderr)
     with threadpool_limits(1):
         for name, z, ld in loci(sizes):
-            yield from measure_locus(name, z, ld, rscript)
+            yield from measure_locus(name, z, ld)
     with tempfile.TemporaryDirectory() as folder:
         command = [CLI, "finemap", HEIGHT, "--ld", GENOTYPES, "-o", Path(folder) / "height"]
         yield row("sklearn-gwas finemap, height on chromosome 22", *run_command(*command))

@@ -13,14 +13,24 @@ from populations import real_population, tiled_genome, tiled_trait
 from scipy.optimize import minimize_scalar
 from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
-from timing import CLI, best_time, row, run_command, timing_table
+from timing import CLI, RSCRIPT, best_time, row, run_command, run_r, timing_table
 
 import sklearn_gwas as sg
 from sklearn_gwas.genes.background import taucor
+from sklearn_gwas.genes.statistics import gene_log_p
 from sklearn_gwas.io.writing import write_table
 
 N = 400_000
 SIZE, GENE = 4_200, np.arange(2_000, 2_200)
+SKAT = """
+args <- commandArgs(TRUE); n <- as.integer(args[2])
+table <- matrix(readBin(args[1], "double", file.size(args[1]) / 8), n)
+null <- SKAT::SKAT_Null_Model(table[, 1] ~ 1)
+for (method in c("davies", "SKATO")) {
+    test <- function() SKAT::SKAT(table[, -1], null, method = method)
+    cat(min(replicate(3, system.time(test())[["elapsed"]])), test()$p.value, "")
+}
+"""
 
 
 def published_taucor(z, ld, gene):
@@ -66,6 +76,33 @@ def one_gene():
         yield row(label, best_time(work), None, "published computation", peer, "30×")
 
 
+def beside_skat(n_people=2_000):
+    """Both start from genotypes and a trait, since the SKAT package takes no z-scores."""
+    rng = np.random.default_rng(0)
+    for size in (50, 200):
+        calls = real_population(size).genotypes(n_people, 0).astype(float)
+        trait = rng.normal(0, 0.04, size) @ calls + rng.standard_normal(n_people)
+
+        def ours(test, calls=calls, trait=trait):
+            matrix = np.corrcoef(np.vstack([trait, calls]))
+            z, se = np.sqrt(n_people) * matrix[0, 1:], 1 / calls.std(axis=1)
+            return gene_log_p(z, matrix[1:, 1:], test, eaf=calls.mean(axis=1) / 2, se=se)
+
+        peers = [(None, math.nan)] * 2
+        if RSCRIPT:
+            with tempfile.TemporaryDirectory() as folder:
+                script, table = Path(folder, "skat.R"), Path(folder, "table")
+                script.write_text(SKAT)
+                np.vstack([trait, calls]).tofile(table)
+                peers = np.reshape(run_r(script, table, n_people), (2, 2))
+        for test, (peer, pvalue) in zip(("skat", "skat_o"), peers, strict=True):
+            print(
+                f"{test}: p is {np.exp(ours(test)):.3g}, and {pvalue:.3g} by SKAT.", file=sys.stderr
+            )
+            work = f"`{test}` on {size} variants in {n_people:,} people, with their z and LD"
+            yield row(work, best_time(lambda t=test: ours(t)), None, "SKAT", peer)
+
+
 def genome(n_variants):
     """A gene for every 60 variants, of a median length of 27 kb, and a polygenic trait."""
     prefix, population = tiled_genome(n_variants)
@@ -91,6 +128,7 @@ def genome(n_variants):
 def measure(n_variants=1_200_000):
     with threadpool_limits(1):
         yield from one_gene()
+        yield from beside_skat()
     yield genome(n_variants)
 
 

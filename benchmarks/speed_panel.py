@@ -47,29 +47,6 @@ def one_block(n_genomes):
     return bed
 
 
-def imputed_genome(prefix, folder, copies=10, spacing=450):
-    """The genome ten times over, at the density of imputed variants, and its blocks."""
-    calls = prefix.with_suffix(".bed").read_bytes()
-    bim = pd.read_csv(prefix.with_suffix(".bim"), sep=r"\s+", header=None)
-    with (folder / "imputed.bed").open("wb") as bed, (folder / "imputed.bim").open("w") as table:
-        bed.write(calls[:3])
-        for chrom in range(1, copies + 1):
-            bed.write(calls[3:])
-            table.writelines(
-                f"{chrom}\t{name}_{chrom}\t0\t{spacing * (j + 1)}\t{a}\t{b}\n"
-                for j, (name, a, b) in enumerate(bim[[1, 4, 5]].to_numpy())
-            )
-    shutil.copy(prefix.with_suffix(".fam"), folder / "imputed.fam")
-    (folder / "blocks.txt").write_text(
-        "".join(
-            f"{chrom}\t{spacing * j + 1}\t{spacing * (j + BLOCK) + 1}\n"
-            for chrom in range(1, copies + 1)
-            for j in range(0, len(bim), BLOCK)
-        )
-    )
-    return folder / "imputed.bed", folder / "blocks.txt"
-
-
 def beside_plink(folder):
     peer = plink_ld()
     for n_genomes in (500, 10_000):
@@ -115,13 +92,6 @@ def ten_times(folder):
     code = "LDPanel.from_genotypes(args[0], blocks=args[1]).save(args[2])"
     cost = python(code, one_block(50_000), folder / "whole.txt", folder / "biobank")
     yield row(f"Save a block of {BLOCK:,} variants in 50,000 genomes", *cost, target="8 GB")
-    code = (
-        "panel = LDPanel.from_genotypes(args[0], blocks=args[1]); "
-        "assert all(panel.ld(range(*panel.edges[k : k + 2])).size for k in range(10))"
-    )
-    cost = python(code, *imputed_genome(tiled_genome()[0], folder))
-    work = f"Scan 6.5 million variants in 500 genomes, and the LD of 10 blocks of {BLOCK:,}"
-    yield row(work, *cost, target="8 GB")
 
 
 def measure():

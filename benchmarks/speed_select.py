@@ -3,8 +3,10 @@
 import shutil
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
-from itertools import pairwise
+from itertools import cycle, pairwise
+from pathlib import Path
 
 import numpy as np
 import plain_cit_lasso
@@ -34,10 +36,10 @@ def trait_file(n_variants, seed):
     return path
 
 
-def select(traits, ld, *more, cores=1, env=None):
+def select(traits, ld, *more, cores=1, **options):
     with tempfile.TemporaryDirectory() as out:
         command = CLI, "select", *traits, "--ld", ld, "-o", out, "--jobs", cores, *more
-        return run_command(*command, cores=cores, env=env)
+        return run_command(*command, cores=cores, **options)
 
 
 def small():
@@ -51,23 +53,42 @@ def small():
 
 
 def genome(n_variants=650_000):
+    """Each time is the better of two runs."""
     genotypes = tiled_genome(n_variants)[0].with_suffix(".bed")
     traits, panel = [trait_file(n_variants, seed) for seed in range(5)], WORK / "panel"
-    one, peak = select(traits[:1], genotypes)
+
+    def best(*arguments, **options):
+        return min(select(*arguments, **options) for _ in range(2))
+
+    one, peak = best(traits[:1], genotypes)
     yield row("`select`, 650,000 variants, from genotypes", one, peak)
-    two, peak = select(traits[:1], genotypes, cores=2)
-    yield row("The same on two cores", two, peak, "one core", one, "45 s, 1.7×, 2.5 GB")
+    two, peak = best(traits[:1], genotypes, cores=2)
+    yield row("The same on two cores", two, peak, "one core", one, "25 s, 1.7×, 2.5 GB")
+    with ThreadPoolExecutor() as pool:
+        both = pool.map(lambda core: select(traits[:1], genotypes, first_core=core)[0], (0, 1))
+        work = "The most that two cores can give: half the time of two such runs side by side"
+        yield row(work, max(both) / 2, None, "one core", one)
     shutil.rmtree(panel, ignore_errors=True)
     cost = run_command(CLI, "panel", genotypes, "-o", panel, "--jobs", 2, cores=2)
     size = sum(file.stat().st_size for file in panel.rglob("*")) / 1e9
-    yield row(f"`panel`, with knockoffs, on two cores: {size:.1f} GB", *cost, target="2 GB on disk")
-    one, peak = min(select(traits[:1], panel) for _ in range(2))
+    yield row(f"`panel`, with knockoffs, on two cores: {size:.1f} GB", *cost, target="1 GB on disk")
+    one, peak = best(traits[:1], panel)
     yield row("`select`, 650,000 variants, from the saved panel", one, peak, target="10 s")
-    several, peak = select(traits, panel)
-    work = "Each further trait, with its own variants"
-    yield row(work, (several - one) / (len(traits) - 1), peak, target="5 s")
-    two, peak = select(traits[1:], panel, cores=2)
-    yield row("Each of four traits on two cores, start included", two / 4, peak)
+    several, peak = best(traits, panel)
+    further = (several - one) / (len(traits) - 1)
+    yield row("Each further trait, with its own variants", further, peak, target="5 s")
+    with tempfile.TemporaryDirectory(dir=WORK) as folder:
+        many = under_many_names(traits[1:], Path(folder), 10)
+        (few, _), (all_ten, peak) = best(many[:2], panel, cores=2), best(many, panel, cores=2)
+    yield row("The same on two cores", (all_ten - few) / 8, peak, "one core", further, "5 s, 1.7×")
+
+
+def under_many_names(traits, folder, count):
+    """``count`` files, which go round the ``traits``."""
+    names = [folder / f"{k}.tsv.gz" for k in range(count)]
+    for name, trait in zip(names, cycle(traits)):
+        name.hardlink_to(trait)
+    return names
 
 
 def beside_baselines():

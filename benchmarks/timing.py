@@ -1,16 +1,21 @@
 """What the timing scripts share: clocks, peak memory and the table."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 ROOT = Path(__file__).resolve().parents[1]
 WORK = ROOT / "benchmarks" / "work"
 SHARED = ROOT.parent / "shared"
 RESULTS = ROOT / "docs" / "results"
 CLI = str(Path(sys.executable).with_name("sklearn-gwas"))
+RSCRIPT = os.environ.get("RSCRIPT") or shutil.which("Rscript")
 
 # A forked child starts with its parent's peak memory, so a small interpreter does the forking.
 _LAUNCHER = """
@@ -32,20 +37,37 @@ def best_time(function, repeats=3):
     return min(times)
 
 
-def run_command(*command, cores=1, env=None):
-    """Wall seconds and peak megabytes of a command that is pinned to ``cores`` cores."""
-    allowed = sorted(os.sched_getaffinity(0))[:cores]
-    done = subprocess.run(
+def run_command(*command, cores=1, first_core=0, env=None):
+    """Wall seconds and peak megabytes, over all processes, of a command on ``cores`` cores."""
+    allowed = sorted(os.sched_getaffinity(0))[first_core : first_core + cores]
+    launcher = psutil.Popen(
         [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)],
-        capture_output=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
         text=True,
         env=os.environ | (env or {}),
         preexec_fn=lambda: os.sched_setaffinity(0, allowed),
     )
-    if done.returncode:
-        raise RuntimeError(f"{command} failed:\n{done.stderr[-3000:]}")
-    seconds, peak_mb = map(float, done.stdout.split())
-    return seconds, peak_mb
+    together = 0
+    while True:
+        try:
+            output, errors = launcher.communicate(timeout=0.25)
+            break
+        except subprocess.TimeoutExpired:
+            with suppress(psutil.NoSuchProcess):
+                processes = launcher.children(recursive=True)
+                together = max(together, sum(p.memory_info().rss for p in processes) / 2**20)
+    if launcher.returncode:
+        raise RuntimeError(f"{command} failed:\n{errors[-3000:]}")
+    seconds, largest = map(float, output.split())
+    return seconds, max(largest, together)
+
+
+def run_r(*arguments):
+    """The numbers that an R script prints, on one core."""
+    one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+    output = subprocess.check_output([RSCRIPT, *map(str, arguments)], env=one_thread)
+    return [float(word) for word in output.split()]
 
 
 def row(work, seconds, peak_mb=None, baseline=None, baseline_seconds=None, target=None):
