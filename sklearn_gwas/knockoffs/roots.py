@@ -3,11 +3,13 @@
 Each method takes one vector a row, and works in single precision.
 """
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.linalg import lapack
 
 from sklearn_gwas.core.arrays import Floats, Indices
 from sklearn_gwas.core.jit import kernel
@@ -72,7 +74,7 @@ class DenseRoot(Root):
         return self.colour(np.sum([w @ self.loadings(places) for w, places in terms], axis=0))
 
     def arrays(self) -> Arrays:
-        return {"upper": self.upper}
+        return {"triangle": lapack.strttp(self.upper.T, "L")[0]}
 
 
 @dataclass(frozen=True)
@@ -137,6 +139,6 @@ def _add_columns(weights: Floats, places: Indices, out: Floats) -> None:
 
 def root_of(arrays: Arrays) -> Root:
     """The inverse of :meth:`Root.arrays`."""
-    if "upper" in arrays:
-        return DenseRoot(arrays["upper"])
+    if (triangle := arrays.get("triangle")) is not None:
+        return DenseRoot(lapack.stpttr(math.isqrt(2 * len(triangle)), triangle, "L")[0].T)
     return SparseRoot(Links(*(arrays[name] for name in Links._fields)), arrays["spread"])
