@@ -261,8 +261,6 @@ def _explained(task: KnockoffTask, coef: Entries) -> float:
     (factors, z), block = task.sample(), task.working
     rows, column = np.unique(coef.variant, return_inverse=True)
     active = np.searchsorted(block.rows, rows)
-    beta = coef._replace(variant=column).dense(len(z), len(rows))
-    ld, d = factors.matrices(block.places[active])
-    total, flat = beta.sum(axis=1), beta.reshape(-1, len(rows))
-    z = z[..., block.places[active]] * block.scale[active]
-    return float(2 * np.vdot(beta, z) - np.vdot(flat @ d, flat) - np.vdot(total @ (ld - d), total))
+    beta, places = coef._replace(variant=column).dense(1, len(rows))[0], block.places[active]
+    fit = np.vdot(beta, z[0][:, places] * block.scale[active])
+    return float(2 * fit - factors.variance(places, beta))

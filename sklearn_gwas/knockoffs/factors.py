@@ -83,6 +83,14 @@ class Factors:
         different = np.hstack([white @ self.apart.T, loadings - white @ basis])
         return loadings @ loadings.T, different @ different.T
 
+    def variance(self, places: Indices, beta: Floats) -> float:
+        """βᵀAβ for effects of these variants, with one row a copy."""
+        fitted = self.root.ld_times((beta, places))
+        white = self._white(fitted).astype(float)
+        kept = self._kept(white)
+        between_copies = kept.sum(axis=0) @ white.sum(axis=0) - np.vdot(kept, white)
+        return float(np.vdot(beta, fitted[:, places]) + between_copies)
+
     def gram(self, places: Indices) -> Gram:
         """The covariance of these variants and their copies, as the lasso needs it."""
         rows = self.root.ld_rows(places)
