@@ -74,7 +74,7 @@ def measure_locus(name, z, ld):
         peer, peer_pip = susier(z, ld)
         print(f"{label}: PIPs within {np.abs(pip - peer_pip).max():.1g} of susieR", file=sys.stderr)
     ours = best_time(lambda: sg.SuSiE().fit(data).select(), 5)
-    yield row(f"SuSiE.fit, {label}", ours, None, "susieR", peer, "100×" if large else None)
+    yield row(f"SuSiE.fit, {label}", ours, None, "susieR", peer, "200×" if large else None)
     if find_spec("pysusie") and (name == "simulated" or len(z) <= 4_000):
         import pysusie
 
@@ -118,7 +118,7 @@ def measure(sizes=(1_000, 4_000, 10_000), panels=(500, 2_500)):
         for model in ("SparsePro", "SuSiE")[: 1 + (n_genomes == max(panels))]:
             seconds, peak = run_command(sys.executable, "-c", CHROMOSOME, *files, model, cores=2)
             work = f"{model} from files, 270,000 variants, {n_genomes:,} genomes, two cores"
-            yield row(work, seconds, peak, target="60 s, 4 GB")
+            yield row(work, seconds, peak, target="45 s, 1.5 GB")
 
 
 if __name__ == "__main__":

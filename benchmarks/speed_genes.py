@@ -73,7 +73,7 @@ def one_gene():
     }
     for name, work in cases.items():
         label = f"TauCOR, 4,000 flanking variants, {name}"
-        yield row(label, best_time(work), None, "published computation", peer, "30×")
+        yield row(label, best_time(work), None, "published computation", peer, "40×")
 
 
 def beside_skat(n_people=2_000):
@@ -122,7 +122,7 @@ def genome(n_variants):
         f"sklearn-gwas genes, ACAT-O before and after TauCOR, {n_variants // 60:,} genes, "
         f"{n_variants:,} variants, 500 genomes, two cores"
     )
-    return row(work, seconds, peak, target="600 s, 4 GB")
+    return row(work, seconds, peak, target="360 s, 2.5 GB")
 
 
 def measure(n_variants=1_200_000):
