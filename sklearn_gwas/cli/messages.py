@@ -1,11 +1,12 @@
 """Errors and warnings as the command line words them."""
 
 import sys
+from concurrent.futures import BrokenExecutor
 from typing import Any
 
 from sklearn_gwas.core.errors import InputError, MissingExtraError
 
-EXPECTED_ERRORS = (InputError, MissingExtraError, OSError, MemoryError)
+EXPECTED_ERRORS = (InputError, MissingExtraError, OSError, MemoryError, BrokenExecutor)
 
 
 def describe(error: BaseException) -> str:
@@ -14,6 +15,8 @@ def describe(error: BaseException) -> str:
         return f"{error.strerror}: {error.filename}" if error.filename else f"{error.strerror}."
     if isinstance(error, MemoryError):
         return "Out of memory. Use fewer jobs or smaller blocks."
+    if isinstance(error, BrokenExecutor):
+        return "A worker process was killed, perhaps for lack of memory. Use fewer jobs."
     return str(error)
 
 

@@ -70,6 +70,12 @@ def test_processes_give_the_result_of_one_core(files, expected, tmp_path, monkey
     assert (tmp_path / "selected.tsv").read_text() == expected["a"]
 
 
+def test_a_killed_local_worker_ends_with_one_message(select_words, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("sklearn_gwas.cli.select._analyse", lambda *_: os._exit(1))
+    assert main(select_words("ab", tmp_path, "--jobs", 2)) == 1
+    assert capsys.readouterr().err.startswith("Error: A worker process was killed")
+
+
 def test_several_jobs_share_one_panel(select_words, expected, tmp_path):
     jobs = [start(select_words(name, tmp_path / name)) for name in "abc"]
     assert [job.communicate()[1] for job in jobs] == [""] * 3
