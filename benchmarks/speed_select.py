@@ -71,7 +71,7 @@ def genome(n_variants=650_000):
     shutil.rmtree(panel, ignore_errors=True)
     cost = run_command(CLI, "panel", genotypes, "-o", panel, "--jobs", 2, cores=2)
     size = sum(file.stat().st_size for file in panel.rglob("*")) / 1e9
-    yield row(f"`panel`, with knockoffs, on two cores: {size:.1f} GB", *cost, target="1 GB on disk")
+    yield row(f"`panel`, with knockoffs, on two cores: {size:.2f} GB", *cost, target="1 GB on disk")
     one, peak = best(traits[:1], panel)
     yield row("`select`, 650,000 variants, from the saved panel", one, peak, target="10 s")
     several, peak = best(traits, panel)
