@@ -19,9 +19,10 @@ RSCRIPT = os.environ.get("RSCRIPT") or shutil.which("Rscript")
 
 # A forked child starts with its parent's peak memory, so a small interpreter does the forking.
 _LAUNCHER = """
-import resource, subprocess, sys, time
+import os, resource, subprocess, sys, time
+os.sched_setaffinity(0, map(int, sys.argv[1].split(",")))
 start = time.perf_counter()
-status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+status = subprocess.call(sys.argv[2:], stdout=subprocess.DEVNULL)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
 sys.exit(status)
 """
@@ -41,12 +42,11 @@ def run_command(*command, cores=1, first_core=0, env=None):
     """Wall seconds and peak megabytes, over all processes, of a command on ``cores`` cores."""
     allowed = sorted(os.sched_getaffinity(0))[first_core : first_core + cores]
     launcher = psutil.Popen(
-        [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)],
+        [sys.executable, "-S", "-c", _LAUNCHER, ",".join(map(str, allowed)), *map(str, command)],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
         env=os.environ | (env or {}),
-        preexec_fn=lambda: os.sched_setaffinity(0, allowed),
     )
     together = 0
     while True:
