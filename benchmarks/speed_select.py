@@ -53,7 +53,6 @@ def small():
 
 
 def genome(n_variants=650_000):
-    """Each time is the better of two runs."""
     genotypes = tiled_genome(n_variants)[0].with_suffix(".bed")
     traits, panel = [trait_file(n_variants, seed) for seed in range(5)], WORK / "panel"
 
